@@ -1,0 +1,106 @@
+"""PyTorch: the forward pass records a graph as it runs, and autograd walks it backwards."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gradparity.backends.base import BaseTrainer, Function
+from gradparity.shared.errors import InputError
+from gradparity.shared.types import Array
+
+
+class TorchTrainer(BaseTrainer):
+    name = "torch"
+    modes = ("eager", "compiled")
+
+    def logits(self, params: dict[str, Tensor], X: Tensor) -> Tensor:
+        z = X @ params["W"]
+        return z + params["b"] if "b" in params else z
+
+    def probabilities(self, z: Tensor) -> Tensor:
+        return z.sigmoid() if self.problem.model == "logistic" else z.softmax(dim=1)
+
+    def objective(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
+        problem, z = self.problem, self.logits(params, X)
+        if problem.model == "linear":
+            loss = F.mse_loss(z, y, reduction="sum")  # its "mean" would divide by the outputs too
+        elif problem.model == "logistic":
+            loss = F.binary_cross_entropy_with_logits(z, y, reduction="sum")
+        else:
+            loss = F.cross_entropy(z, y, reduction="sum")
+        if problem.reduction == "mean":
+            loss = loss / len(X)
+        return loss + problem.l2 / 2 * params["W"].square().sum() if problem.l2 else loss
+
+    def value_and_grad(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        if torch.compiler.is_compiling():  # the compiler sees through torch.func, but not autograd.grad
+            grads, loss = torch.func.grad_and_value(self.objective)(params, X, y)
+            return loss, grads
+        leaves = {name: w.detach().requires_grad_() for name, w in params.items()}
+        loss = self.objective(leaves, X, y)
+        return loss.detach(), dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True))
+
+    def compile(self, function: Function, mode: str) -> Function:
+        def entry(*args: Any) -> Any:
+            return function(*args)
+
+        # torch allows each piece of code eight compilations, so every trainer brings its own copy.
+        entry.__code__ = entry.__code__.replace()
+        compiled = torch.compile(entry, fullgraph=True, dynamic=False)
+
+        def run(*args: Any) -> Any:
+            try:
+                return compiled(*args)
+            except torch._dynamo.exc.BackendCompilerFailed as error:
+                cause = str(error).strip().splitlines()[0]
+                raise InputError(
+                    f"torch.compile needs a working C++ compiler; mode='eager' does not. {cause}"
+                ) from error
+
+        return run
+
+    @classmethod
+    def devices(cls) -> tuple[str, ...]:
+        return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        with (
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(self.device, enabled=False),
+            full_precision(self.device) if self.dtype == "float32" else nullcontext(),
+        ):
+            yield
+
+    def tensor(self, array: Array) -> Tensor:
+        return torch.tensor(array, device=self.device)
+
+    def array(self, tensor: Tensor) -> Array:
+        return tensor.numpy(force=True).copy()
+
+    def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
+        return tensor.index_select(0, rows)
+
+
+_PRECISION = threading.RLock()  # the setting belongs to the whole process
+
+
+@contextmanager
+def full_precision(device: str) -> Iterator[None]:
+    """Multiply float32 matrices in float32, even if the user has allowed TF32 or bfloat16."""
+    matmul: Any = torch.backends.cuda.matmul if device == "cuda" else torch.backends.mkldnn.matmul  # type: ignore[attr-defined]
+    with _PRECISION:
+        before = matmul.fp32_precision
+        if before not in ("none", "ieee"):
+            matmul.fp32_precision = "ieee"
+        try:
+            yield
+        finally:
+            if matmul.fp32_precision != before:
+                matmul.fp32_precision = before

@@ -1,0 +1,1 @@
+"""What every backend and tool builds on. Nothing here imports a framework."""

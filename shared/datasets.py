@@ -1,0 +1,58 @@
+"""Built-in data, all offline: scikit-learn's five small sets, and seeded synthetic ones."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradparity.shared.errors import one_of, whole_number
+from gradparity.shared.inputs import require_memory
+from gradparity.shared.problem import MODELS
+from gradparity.shared.types import Array
+
+REAL = {
+    "iris": "softmax",
+    "digits": "softmax",
+    "wine": "softmax",
+    "breast_cancer": "logistic",
+    "diabetes": "linear",
+}
+NAMES = (*REAL, *(f"synthetic_{model}" for model in MODELS))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Raw features and targets, and the model that suits them."""
+
+    name: str
+    model: str
+    X: Array
+    y: Array
+    features: tuple[str, ...]
+    target: str = "target"
+
+
+def load_dataset(name: str, seed: int = 0) -> Dataset:
+    """A built-in set by name. `seed` matters only to the synthetic ones."""
+    if one_of("data set", name, NAMES) not in REAL:
+        return synthetic(name.removeprefix("synthetic_"), seed=seed)
+    from sklearn import datasets  # takes a second, so only when needed
+
+    bunch = datasets.load_diabetes(scaled=False) if name == "diabetes" else getattr(datasets, f"load_{name}")()
+    return Dataset(name, REAL[name], bunch.data, bunch.target, tuple(map(str, bunch.feature_names)))
+
+
+def synthetic(model: str, rows: int = 200, features: int = 5, classes: int = 3, seed: int = 0) -> Dataset:
+    """Standard normal features, and targets that `model` can learn up to noise. Every class appears."""
+    one_of("model", model, MODELS)
+    k = {"linear": 1, "logistic": 2}.get(model) or whole_number("classes", classes, 2)
+    n, d = whole_number("rows", rows, k), whole_number("features", features, 1)
+    require_memory(f"{n:,} rows of {d:,} features", 8 * n * (d + 3 * k), "Ask for fewer.")
+    rng = np.random.default_rng(whole_number("seed", seed))
+    X = rng.standard_normal((n, d))
+    z = X @ rng.normal(0, 2 / np.sqrt(d), (d, k)) + rng.normal(0, 0.5, k)
+    if model == "linear":
+        y = z[:, 0] + rng.normal(0, 0.5, n)
+    else:
+        y = np.argmax(z + rng.gumbel(size=(n, k)), axis=1)  # a draw from softmax(z)
+        y[:k] = np.arange(k)
+    return Dataset(f"synthetic_{model}", model, X, y, tuple(f"x{j}" for j in range(d)))

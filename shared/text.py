@@ -1,0 +1,27 @@
+"""Make results safe to show: users' text stays text, and JSON stays strict."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+
+def printable(text: object) -> str:
+    """`text` with control characters spelled out, so that a terminal shows them and does not obey them."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+def entry_name(name: str, index: tuple[int, ...]) -> str:
+    """Such as W[2, 0]; a scalar has only its name."""
+    return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's own types. NaN and infinity, which strict JSON lacks, become None."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

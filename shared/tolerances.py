@@ -1,0 +1,55 @@
+"""How far rounding alone can move a loss, a gradient or a prediction.
+
+A floating-point sum is wrong by about eps times the sum of its terms' sizes, however small the result.
+So each quantity's *scale* is its own formula with every term made positive.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gradparity.shared.problem import Problem
+from gradparity.shared.types import Array, Params
+
+
+@dataclass(frozen=True)
+class Scales:
+    loss: float
+    grads: Params
+    z: Array
+
+
+def scales(problem: Problem, params: Params, X: Array, y: Array) -> Scales:
+    """The size of the terms behind the objective, its gradient and z, on the rows `X`, `y`."""
+    from scipy.special import expit, softmax  # slow to import, so only when needed
+
+    W, b = params["W"].astype(float), params.get("b", 0.0)
+    size_X = np.abs(X)
+    z, size_z = X @ W + b, size_X @ np.abs(W) + np.abs(b)
+    if problem.model == "linear":
+        size_dz = 2 * (size_z + np.abs(y))
+        loss = np.sum(size_dz * (np.abs(z - y) + np.finfo(X.dtype).eps * size_dz))
+    elif problem.model == "logistic":
+        p = expit(z)
+        # Some frameworks reach a small p by way of 1 - (1 - p), so its terms have size 1.
+        size_dz = 1 + p * (1 - p) * size_z
+        loss = np.sum(1 + size_z)
+    else:
+        p, widest = softmax(z, axis=1), size_z.max(axis=1, keepdims=True)
+        size_dz = p * (1 + 2 * (1 - p) * widest) + np.finfo(X.dtype).eps
+        size_dz[np.arange(len(y)), y] += 1
+        loss = np.sum(np.log(1 + z.shape[1]) + 2 * widest)
+    weight = problem.row_weight(len(X))
+    grads = {"W": weight * (size_X.T @ size_dz) + problem.l2 * np.abs(W), "b": weight * size_dz.sum(axis=0)}
+    loss = weight * loss + problem.l2 / 2 * np.sum(W**2)
+    return Scales(float(loss), {name: grads[name] for name in params}, size_z)
+
+
+def rounding(dtype: str, *lengths: int) -> float:
+    """The error allowed per unit of scale, after sums of these lengths. Errors add like a random walk."""
+    return float(np.finfo(dtype).eps) * (16 + sum(float(np.sqrt(n)) for n in lengths))
+
+
+def coarsest(dtype: str) -> float:
+    """The widest relative tolerance under which "agree" still means something: a third of the digits."""
+    return float(np.cbrt(np.finfo(dtype).eps))

@@ -1,0 +1,44 @@
+"""Hold NumPy, PyTorch, JAX and TensorFlow gradients against each other, and against yours."""
+
+from gradparity.backends.registry import get_trainer
+from gradparity.backends.registry import installed as installed_backends
+from gradparity.comparing.compare import compare
+from gradparity.comparing.result import Comparison
+from gradparity.shared.curvature import safe_rate
+from gradparity.shared.datasets import Dataset, load_dataset, synthetic
+from gradparity.shared.errors import DivergenceError, InputError
+from gradparity.shared.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from gradparity.shared.parts import score, split, standardize
+from gradparity.shared.problem import Problem
+from gradparity.shared.schedules import CosineAnnealingLR, ExponentialLR, StepLR
+from gradparity.shared.trainer import Run, Trainer
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "SGD",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Comparison",
+    "CosineAnnealingLR",
+    "Dataset",
+    "DivergenceError",
+    "ExponentialLR",
+    "InputError",
+    "Optimizer",
+    "Problem",
+    "RMSprop",
+    "Run",
+    "StepLR",
+    "Trainer",
+    "compare",
+    "get_trainer",
+    "installed_backends",
+    "load_dataset",
+    "safe_rate",
+    "score",
+    "split",
+    "standardize",
+    "synthetic",
+]

@@ -1,0 +1,3 @@
+from gradparity.cli import main
+
+main()

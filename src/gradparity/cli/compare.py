@@ -1,0 +1,88 @@
+"""`gradparity compare`: train on every backend, and show whether they agree."""
+
+from typing import Annotated
+
+import typer
+from typer import Option
+
+import gradparity as gp
+from gradparity.backends import registry
+from gradparity.cli import choices, terminal
+from gradparity.comparing.result import worst
+from gradparity.shared.datasets import NAMES
+from gradparity.shared.errors import one_of
+
+
+def command(
+    data: Annotated[str | None, typer.Argument(help=f"One of: {', '.join(NAMES)}.")] = None,
+    model: Annotated[str | None, Option(help="linear, logistic or softmax. Default: what suits the data.")] = None,
+    target: Annotated[str | None, Option(help="The column to predict.")] = None,
+    features: Annotated[str | None, Option(help="Columns to use, as A,B. Default: all the others.")] = None,
+    backends: Annotated[str | None, Option(help="Such as numpy,jax. Default: all installed.")] = None,
+    steps: Annotated[int, Option(min=0, help="Training steps.")] = 200,
+    lr: Annotated[float | None, Option(help="Learning rate. Default: from the data's curvature.")] = None,
+    optimizer: Annotated[str, Option(help=f"One of: {', '.join(choices.OPTIMIZERS)}.")] = "sgd",
+    schedule: Annotated[str, Option(help=f"One of: {', '.join(choices.SCHEDULES)}.")] = "constant",
+    batch_size: Annotated[int | None, Option(min=1, help="Rows in a mini-batch. Default: all.")] = None,
+    l2: Annotated[float, Option(help="Adds l2 / 2 * sum(W**2) to the objective.")] = 0.0,
+    reduction: Annotated[str, Option(help="mean or sum, over rows.")] = "mean",
+    intercept: Annotated[bool, Option(help="Fit an intercept b.")] = True,
+    standardize: Annotated[bool, Option(help="Give each feature mean 0 and deviation 1.")] = True,
+    split: Annotated[str | None, Option(help="Train, validation and test shares, such as 60,20,20.")] = None,
+    seed: Annotated[int, Option(min=0, help="Seeds the split, the batches and synthetic data.")] = 0,
+    dtype: Annotated[str, Option(help="float64 or float32.")] = "float64",
+    mode: Annotated[str | None, Option(help="eager, compiled or fused. Default: the soonest done.")] = None,
+    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+) -> None:
+    """Train on every backend, and hold each against the NumPy reference.
+
+    With no DATA, it runs the linear model on diabetes and softmax on iris.
+    """
+    from gradparity.cli.comparison_table import show
+
+    if data is not None:
+        sources = [data]
+    elif model is not None:
+        sources = [choices.DATA_FOR[one_of("model", model, choices.DATA_FOR)]]
+    else:
+        sources = ["diabetes", "iris"]
+    names = registry.installed() if backends in (None, "all") else choices.items(backends or "")
+    names = [one_of("backend", name, registry.TRAINERS) for name in names]
+
+    jobs = []  # everything is checked before the frameworks' slow imports
+    for source in sources:
+        dataset = choices.columns(gp.load_dataset(source, seed), target, features)
+        problem = gp.Problem(model or dataset.model, dataset.X, dataset.y, l2, reduction, intercept)
+        parts = {"train": problem} if split is None else gp.split(problem, choices.shares(split), seed)
+        if standardize:
+            parts = {name: gp.standardize(part, like=parts["train"]) for name, part in parts.items()}
+        train = parts.pop("train")
+        jobs.append((dataset, train, parts, choices.optimizer(optimizer, lr, schedule, train, steps, batch_size)))
+
+    found = []
+    with terminal.progress() as say:
+        terminal.load_quietly(names, say)
+        for dataset, train, held_out, chosen in jobs:
+            result = gp.compare(
+                train, chosen, steps, names,
+                batch_size=batch_size, seed=seed, dtype=dtype, mode=mode, device=device, held_out=held_out,
+                progress=lambda doing, name=dataset.name: say(f"{name}: {doing}"),  # type: ignore[misc]
+            )  # fmt: skip
+            found.append((dataset, result))
+
+    if as_json:
+        about = [
+            {
+                "data": d.name,
+                "target": d.target,
+                "feature_names": d.features,
+                "standardized": standardize,
+                **result.to_dict(),
+            }
+            for d, result in found
+        ]
+        terminal.print_json({"comparisons": about})
+    else:
+        show(found, standardize)
+    raise typer.Exit(terminal.EXIT_STATUS[worst(result.verdict for _, result in found)])

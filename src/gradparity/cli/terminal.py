@@ -1,0 +1,68 @@
+"""Results to standard output, progress to standard error, and no framework chatter on either."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from gradparity.backends import registry
+from gradparity.shared.text import plain, printable
+
+FORMAT_VERSION = 1
+EXIT_STATUS = {"agree": 0, "correct": 0, "approximate": 0, "disagree": 1, "wrong": 1, "inconclusive": 3}
+
+
+def console(stderr: bool = False) -> Console:
+    """A console that shows text as it is. A file or a pipe has no width to fit."""
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ else 120
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def coloured(text: str, verdict: str) -> Text:
+    return Text(printable(text), style={0: "green", 1: "bold red", 3: "yellow"}.get(EXIT_STATUS.get(verdict, -1), ""))
+
+
+def complain(error: object) -> None:
+    console(stderr=True).print(printable(f"Error: {error}"), soft_wrap=True)
+
+
+def print_json(document: dict[str, Any]) -> None:
+    print(json.dumps(plain({"format_version": FORMAT_VERSION, **document}), allow_nan=False))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], object]]:
+    """A function that says what is going on: a spinner on a terminal, else a line each time."""
+    errors = console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda doing: errors.print(printable(doing))
+        return
+    # The spinner gets its own handle on the terminal, to keep turning while `load_quietly` mutes the usual one.
+    with os.fdopen(os.dup(2), "w") as handle, Console(file=handle).status("") as spinner:
+        yield lambda doing: spinner.update(Text(printable(doing)))
+
+
+def quiet_frameworks() -> None:
+    """This process is ours, so its logging is ours to set."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    logging.getLogger("jax._src.xla_bridge").setLevel(logging.ERROR)
+
+
+def load_quietly(names: Iterable[str], say: Callable[[str], object]) -> None:
+    """Import frameworks with standard error muted: their C++ banners ignore every logging setting."""
+    for name in names:
+        say(f"importing {name}")
+        saved = os.dup(2)
+        try:
+            with open(os.devnull, "w") as null:
+                os.dup2(null.fileno(), 2)
+            registry.trainer_class(name).devices()
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

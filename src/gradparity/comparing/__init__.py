@@ -1,0 +1,1 @@
+"""Hold each backend against the NumPy reference."""

@@ -1,0 +1,120 @@
+"""`gp.compare`: run one problem on several backends, and hold each against the reference."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gradparity.backends import registry
+from gradparity.backends.base import MODES, dtype_name
+from gradparity.comparing.reference import Reference
+from gradparity.comparing.result import BackendResult, Comparison
+from gradparity.shared.curvature import safe_rate
+from gradparity.shared.errors import InputError, one_of, whole_number
+from gradparity.shared.optimizers import SGD, Optimizer
+from gradparity.shared.parts import score
+from gradparity.shared.plan import Plan
+from gradparity.shared.problem import Problem
+from gradparity.shared.trainer import Trainer
+
+Backend: TypeAlias = str | type[Trainer] | Trainer
+
+
+def compare(
+    problem: Problem,
+    optimizer: Optimizer | None = None,
+    steps: int = 200,
+    backends: Iterable[Backend] | None = None,
+    *,
+    params: Mapping[str, ArrayLike] | None = None,
+    batch_size: int | None = None,
+    seed: int = 0,
+    dtype: str = "float64",
+    mode: str | None = None,
+    device: str = "cpu",
+    held_out: Mapping[str, Problem] | None = None,
+    progress: Callable[[str], object] = lambda doing: None,
+) -> Comparison:
+    """Compare loss, gradients, loss curve, final parameters and predictions with the NumPy reference's.
+
+    `backends` holds names, Trainer classes or trainers (None: all installed); the reference always runs.
+    With no `optimizer`, it is plain descent at a rate that cannot diverge. `held_out` parts are only scored.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem must be a gp.Problem; got a {type(problem).__name__}.")
+    if batch_size is not None:
+        whole_number("batch_size", batch_size, 1)
+    plan = Plan(problem, optimizer or SGD(safe_rate(problem, batch_size)), steps, batch_size, seed)
+    dtype = dtype_name(dtype)
+    start = problem.checked_params(params, dtype)
+    if mode is not None:
+        one_of("mode", mode, MODES)
+    one_of("device", device, ("cpu", "cuda"))
+    notes: list[str] = []
+    trainers = {}
+    for name, backend in _named(backends).items():
+        progress(f"loading {name}")
+        trainers[name] = _build(name, backend, problem, dtype, mode, device, notes)
+    if not trainers:
+        if device != "cpu":
+            raise InputError("device='cuda' needs a GPU and a framework to run on it; the reference has neither.")
+        notes.append(
+            f"Only the reference ran, and agreement takes two. To add a backend, {registry.install_hint('jax')}."
+        )
+
+    with np.errstate(all="ignore"):  # an overflow becomes a verdict
+        progress("running the reference")
+        reference = Reference(plan, start, dtype)
+        results = {registry.REFERENCE: BackendResult(run=reference.run, is_reference=True)}
+        for name, trainer in trainers.items():
+            progress(f"running {name}")
+            checks = reference.check_gradients(trainer)
+            run, of_run = reference.check_run(trainer)
+            results[name] = BackendResult(
+                {**checks, **of_run, "predictions": reference.check_predictions(trainer)}, run
+            )
+        for result, trainer in zip(results.values(), [reference.trainer, *trainers.values()], strict=True):
+            if result.run is not None and result.verdict != "disagree":
+                for part, rows in {"train": problem, **(held_out or {})}.items():
+                    result.scores[part] = score(rows, trainer.predict(result.run.params, rows.X))
+    batch_size = None if plan.full_batch else plan.batch_size
+    return Comparison(problem, plan.optimizer, plan.steps, batch_size, dtype, results, reference.notes + notes)
+
+
+def _named(backends: Iterable[Backend] | None) -> dict[str, Backend]:
+    """The backends other than the reference, each under a name of its own."""
+    if backends is None:
+        backends = registry.installed()
+    named: dict[str, Backend] = {}
+    for backend in backends if isinstance(backends, Iterable) and not isinstance(backends, str) else [backends]:
+        if isinstance(backend, str):
+            name = one_of("backend", backend, registry.TRAINERS)
+            if name == registry.REFERENCE or name in named.values():
+                continue
+        elif isinstance(backend, Trainer):
+            kind = backend if isinstance(backend, type) else type(backend)
+            name = vars(kind).get("name", kind.__name__)
+        else:
+            raise InputError(f"A backend is a name, or has loss_and_grad, fit and predict; got {backend!r}.")
+        while name in named or name == registry.REFERENCE:
+            name += "'"
+        named[name] = backend
+    return named
+
+
+def _build(
+    name: str, backend: Backend, problem: Problem, dtype: str, mode: str | None, device: str, notes: list[str]
+) -> Trainer:
+    kind: Any = registry.trainer_class(backend) if isinstance(backend, str) else backend
+    if not isinstance(kind, type):
+        return cast(Trainer, kind)
+    if mode is not None and mode not in getattr(kind, "modes", ("eager",)):
+        notes.append(f"{name} has no {mode} mode, and ran in its default one.")
+        mode = None
+    # Only settings that differ from the defaults are passed, so a simple class need not accept them.
+    settings = {"dtype": dtype, "mode": mode, "device": device}
+    built: Trainer = kind(
+        problem, **{key: value for key, value in settings.items() if value not in ("float64", None, "cpu")}
+    )
+    return built

@@ -1,0 +1,158 @@
+"""The reference's answers with their tolerances, worked out once and held against each backend."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.comparing.judge import gravest, judge, judge_blocks
+from gradparity.comparing.result import Check
+from gradparity.comparing.sensitivity import drift
+from gradparity.shared import tolerances
+from gradparity.shared.errors import DivergenceError
+from gradparity.shared.plan import Plan
+from gradparity.shared.problem import Problem
+from gradparity.shared.trainer import Run, Trainer
+from gradparity.shared.types import Array, Params
+
+UNJUDGED = Check("inconclusive")
+
+
+def random_params(problem: Problem, size: float, rng: np.random.Generator) -> Params:
+    """Parameters for which z is about `size` (times y's size, if linear), whatever the features' units."""
+
+    def magnitude(values: Array) -> Array:
+        mean = np.abs(values).mean(axis=0, dtype=float)
+        return np.where(mean > 0, mean, 1.0)
+
+    unit = size * (magnitude(problem.y) if problem.model == "linear" else np.ones(problem.shapes["W"][1:]))
+    units = {"W": np.multiply.outer(1 / magnitude(problem.X), unit) / np.sqrt(problem.X.shape[1]), "b": unit}
+    return {name: units[name] * rng.standard_normal(shape) for name, shape in problem.shapes.items()}
+
+
+@dataclass(frozen=True)
+class Point:
+    where: str
+    params: Params
+    loss: float
+    grads: Params
+    scales: tolerances.Scales
+
+
+class Reference:
+    def __init__(self, plan: Plan, start: Params, dtype: str) -> None:
+        self.plan, self.start, self.dtype = plan, start, dtype
+        self.trainer = NumpyTrainer(plan.problem, dtype)
+        self.notes: list[str] = []
+        self.run: Run | None = None
+        rng = np.random.default_rng(plan.seed)
+        # Zero hides many faults (a penalised intercept, for one), so most points are far from it.
+        points = {f"a random point of size {s:g}": random_params(plan.problem, s, rng) for s in (0.1, 1, 10)}
+        points["the start"] = start
+        try:
+            self.run = self.fit(self.trainer)
+        except DivergenceError as error:
+            self.notes.append(str(error))
+        else:
+            points["the reference's final parameters"] = self.run.params
+            self.drift = drift(plan, start, dtype, self.run)
+            if self.drift.params is None:
+                self.notes.append(self._chaos_note())
+        self.points = [self._point(f" at {where}", params) for where, params in points.items()]
+
+    def _point(self, where: str, params: Params) -> Point:
+        problem, trainer = self.plan.problem, self.trainer
+        params = problem.checked_params(params, self.dtype)
+        return Point(
+            where,
+            params,
+            *trainer.loss_and_grad(params),
+            tolerances.scales(problem, params, trainer.X, trainer.y),
+        )
+
+    def _chaos_note(self) -> str:
+        judged = len(self.drift.curve) - 1
+        curve = "" if judged == self.plan.steps else f", nor is the loss curve after step {max(judged, 0)}"
+        return (
+            "This run is chaotic: a last-bit change sends the reference itself elsewhere. "
+            f"So the final parameters are not judged{curve}; the gradients are. Try fewer steps, a lower rate or SGD."
+        )
+
+    def fit(self, trainer: Trainer) -> Run:
+        plan = self.plan
+        batch_size = None if plan.full_batch else plan.batch_size
+        return trainer.fit(
+            plan.optimizer, steps=plan.steps, params=_copy(self.start), batch_size=batch_size, seed=plan.seed
+        )
+
+    def check_gradients(self, trainer: Trainer) -> dict[str, Check]:
+        rounding = tolerances.rounding(self.dtype, *self.trainer.X.shape, self.plan.problem.n_outputs)
+        floor = float(np.finfo(self.dtype).tiny) * len(self.trainer.X)  # frameworks may round less than this to 0
+        losses, gradients = [], []
+        for point in self.points:
+            loss, grads = trainer.loss_and_grad(_copy(point.params))
+            allowed = {name: rounding * scale + floor for name, scale in point.scales.grads.items()}
+            losses.append(judge("the loss", loss, point.loss, rounding * point.scales.loss + floor, point.where))
+            gradients.append(judge_blocks("d", grads, point.grads, allowed, point.where))
+        return {"loss": gravest(losses), "gradients": gravest(gradients)}
+
+    def check_run(self, trainer: Trainer) -> tuple[Run | None, dict[str, Check]]:
+        if self.run is None:
+            return None, {"loss curve": UNJUDGED, "parameters": UNJUDGED}
+        try:
+            run = self.fit(trainer)
+        except DivergenceError as error:
+            blown = Check("disagree", step=error.step, message=f"{error} The reference does not diverge.")
+            return None, {"loss curve": blown if len(self.drift.curve) else UNJUDGED, "parameters": UNJUDGED}
+        # Past the onset of chaos any finite number may be right, but NaN never is.
+        anything = float(np.finfo(float).max)
+        allowed = np.pad(self.drift.curve, (0, len(self.run.losses) - len(self.drift.curve)), constant_values=anything)
+        curve = judge("the loss", run.losses, self.run.losses, allowed, curve=True)
+        params = judge_blocks("", run.params, self.run.params, self.drift.params or dict.fromkeys(self.start, anything))
+        if curve.verdict == "agree" and len(self.drift.curve) < len(allowed):
+            curve = replace(curve, verdict="inconclusive") if len(self.drift.curve) else UNJUDGED
+        if params.verdict == "agree" and self.drift.params is None:
+            params = UNJUDGED
+        return run, {"loss curve": curve, "parameters": params}
+
+    def check_predictions(self, trainer: Trainer) -> Check:
+        """At a random point and the last one. Both sides get the same parameters, so chaos cannot blur this."""
+        return gravest(
+            check for point in (self.points[1], self.points[-1]) for check in self._predictions(trainer, point)
+        )
+
+    def _predictions(self, trainer: Trainer, point: Point) -> list[Check]:
+        problem, X = self.plan.problem, self.trainer.X
+        z = self.trainer.logits(point.params, X)
+        rounding = tolerances.rounding(self.dtype, X.shape[1], problem.n_outputs)
+        slack = rounding * point.scales.z + np.finfo(self.dtype).tiny
+        got = np.asarray(trainer.predict(_copy(point.params), X))
+        if problem.classes is None:
+            return [judge("prediction", got, z, slack, point.where)]
+        if got.shape != (len(X),):
+            return [Check("disagree", message=f"predict gives shape {got.shape}, not one label for each row.")]
+        slack = slack.reshape(len(X), -1).max(axis=1)
+        lead = np.abs(z) if z.ndim == 1 else np.ptp(np.partition(z, -2, axis=1)[:, -2:], axis=1)
+        expected = problem.decide(z)
+        wrong = (got != expected) & (lead > 2 * slack)  # a near tie may go either way
+        if wrong.any():
+            row = int(wrong.argmax())
+            message = f"row {row} gets the label {got[row]}{point.where}, and the reference gives {expected[row]}."
+            return [Check("disagree", entry=f"row {row}", message=message)]
+        if not hasattr(trainer, "predict_proba"):
+            return [Check("agree", 0.0, 0.0)]
+        p = self.trainer.predict_proba(point.params, X)
+        return [
+            judge(
+                "probability",
+                trainer.predict_proba(_copy(point.params), X),
+                p,
+                rounding + slack[:, None] / 2,
+                point.where,
+            )
+        ]
+
+
+def _copy(params: Params) -> Params:
+    """A backend under test must not be able to move the points for the next one."""
+    return {name: w.copy() for name, w in params.items()}

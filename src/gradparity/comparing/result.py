@@ -1,0 +1,106 @@
+"""What a comparison found."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from gradparity.shared.optimizers import Optimizer
+from gradparity.shared.problem import Problem
+from gradparity.shared.text import plain, printable
+from gradparity.shared.trainer import Run
+
+QUANTITIES = ("loss", "gradients", "loss curve", "parameters", "predictions")
+
+
+def worst(verdicts: Iterable[str]) -> str:
+    """The gravest of the verdicts. Having none proves nothing, so that is inconclusive."""
+    return min(verdicts, key=("disagree", "inconclusive", "agree").index, default="inconclusive")
+
+
+@dataclass(frozen=True)
+class Check:
+    """One quantity against the reference, at the entry whose absolute error is nearest its tolerance."""
+
+    verdict: str
+    error: float | None = None
+    tolerance: float | None = None
+    entry: str | None = None
+    step: int | None = None
+    message: str = ""
+
+
+@dataclass
+class BackendResult:
+    """One backend's checks (by name, see QUANTITIES), its run, and its accuracy or R² on each part."""
+
+    checks: dict[str, Check] = field(default_factory=dict)
+    run: Run | None = None
+    scores: dict[str, float] = field(default_factory=dict)
+    is_reference: bool = False
+
+    @property
+    def verdict(self) -> str:
+        return "reference" if self.is_reference else worst(check.verdict for check in self.checks.values())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "verdict": self.verdict,
+            "mode": self.run and self.run.mode,
+            "final_loss": self.run and self.run.losses[-1],
+            "params": self.run and self.run.params,
+            "scores": self.scores,
+            "checks": {name: asdict(check) for name, check in self.checks.items()},
+        }
+
+
+@dataclass(repr=False)
+class Comparison:
+    """`verdict` is "agree" only if at least one backend was held against the reference and all checks passed."""
+
+    problem: Problem
+    optimizer: Optimizer
+    steps: int
+    batch_size: int | None
+    dtype: str
+    backends: dict[str, BackendResult]
+    notes: list[str]
+
+    @property
+    def verdict(self) -> str:
+        return worst(result.verdict for result in self.backends.values() if not result.is_reference)
+
+    @property
+    def messages(self) -> list[str]:
+        """Each mismatch, then the reasons for anything left unjudged."""
+        mismatches = [
+            f"{name}, {quantity}: {check.message}"
+            for name, result in self.backends.items()
+            for quantity, check in result.checks.items()
+            if check.message
+        ]
+        return mismatches + self.notes
+
+    def to_dict(self) -> dict[str, Any]:
+        """The comparison in strict JSON's types."""
+        problem = self.problem
+        document = {
+            "model": problem.model,
+            "rows": problem.X.shape[0],
+            "features": problem.X.shape[1],
+            "classes": problem.classes,
+            "l2": problem.l2,
+            "reduction": problem.reduction,
+            "dtype": self.dtype,
+            "optimizer": repr(self.optimizer),
+            "lr": self.optimizer.lr,
+            "steps": self.steps,
+            "batch_size": self.batch_size,
+            "verdict": self.verdict,
+            "messages": self.messages,
+            "backends": {name: result.to_dict() for name, result in self.backends.items()},
+        }
+        return dict(plain(document))
+
+    def __repr__(self) -> str:
+        each = ", ".join(f"{name}: {result.verdict}" for name, result in self.backends.items())
+        return printable("\n  ".join([f"{self.verdict.upper()}  {each}", *self.messages]))

@@ -1,0 +1,104 @@
+"""How far the reference's own run moves when its arithmetic is off in the last bit.
+
+No formula bounds this for every optimiser, so it is measured: twins of the reference run with
+last-bit errors put in on purpose. A right backend cannot be expected to stay closer than they do.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradparity.backends.base import State
+from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.shared import tolerances
+from gradparity.shared.errors import DivergenceError
+from gradparity.shared.plan import Plan
+from gradparity.shared.problem import Problem
+from gradparity.shared.trainer import Run
+from gradparity.shared.types import Array, Params
+
+MARGIN = 16  # a backend may drift this many times further than the furthest twin
+REFRESH = 16  # on a full batch the terms' sizes change slowly, and are measured every so many steps
+
+
+class Twin(NumpyTrainer):
+    """The reference, with each gradient and parameter off by one rounding at every step.
+
+    With `lean` +1 or -1 the gradient errs the same way each time, as rounding does near an optimum.
+    With 0 it errs at random.
+    """
+
+    def __init__(self, problem: Problem, dtype: str, lean: int) -> None:
+        super().__init__(problem, dtype)
+        self.lean, self.eps = lean, float(np.finfo(dtype).eps)
+        rng = np.random.default_rng(0)
+        # A few random patterns, used in a random order, cost less than fresh ones at every step.
+        self.patterns = {
+            name: rng.choice([-1.0, 1.0], (17, *shape)).astype(dtype) for name, shape in problem.shapes.items()
+        }
+        self.order = rng.integers(17, size=4099).tolist()
+        self.t = 0
+        self.sizes: Params = {}
+
+    def _start(self, plan: Plan, start: Params) -> State:
+        self.t = 0
+        return super()._start(plan, start)
+
+    def _signs(self, name: str, offset: int) -> Array:
+        return np.asarray(self.patterns[name][self.order[(self.t + offset) % len(self.order)]])
+
+    def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
+        loss, grads = super().value_and_grad(params, X, y, backward)
+        if backward:
+            if self.t % REFRESH == 0 or X is not self.X:
+                sizes = tolerances.scales(self.problem, params, X, y).grads
+                self.sizes = {name: (self.eps * size).astype(self.dtype) for name, size in sizes.items()}
+            for name, size in self.sizes.items():
+                grads[name] += size * (self.lean * self.patterns[name][0] if self.lean else self._signs(name, 0))
+        return loss, grads
+
+    def step(self, *args: Any, **kwargs: Any) -> tuple[State, Any]:
+        (params, memory), loss = super().step(*args, **kwargs)
+        self.t += 1
+        # Alternating the sign keeps a lopsided set of patterns from adding up to a drift.
+        ulp = self.eps * (-1) ** self.t
+        return (
+            {name: w + ulp * w * self._signs(name, 2000 + self.lean * 500) for name, w in params.items()},
+            memory,
+        ), loss
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Tolerances for a run. `curve` stops short, and `params` is None, where the run is chaotic."""
+
+    curve: Array
+    params: dict[str, float] | None
+
+
+def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
+    problem = plan.problem
+    X, y = problem.arrays(dtype)
+    curve = np.zeros(plan.steps + 1)
+    moved = dict.fromkeys(start, 0.0)
+    for lean in (1, -1, 0):
+        try:
+            twin = Twin(problem, dtype, lean).fit(plan.optimizer, plan.steps, start, plan.batch_size, plan.seed)
+        except DivergenceError:
+            return Drift(curve[:0], None)
+        curve = np.maximum(curve, np.abs(twin.losses - run.losses))
+        moved = {name: max(moved[name], float(np.abs(twin.params[name] - run.params[name]).max())) for name in moved}
+
+    # Two runs that have parted can cross by chance, so the allowance never shrinks.
+    curve = MARGIN * np.maximum.accumulate(curve)
+    rounding, coarsest = tolerances.rounding(dtype, *X.shape), tolerances.coarsest(dtype)
+    chaotic = curve > coarsest * np.maximum.accumulate(run.losses)
+    horizon = int(chaotic.argmax()) if chaotic.any() else len(curve)
+    terms = max(tolerances.scales(problem, params, X, y).loss for params in (start, run.params))
+    curve += rounding * (terms + run.losses)
+
+    largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
+    params = {name: MARGIN * moved[name] + rounding * largest[name] for name in start}
+    steady = horizon == len(curve) and max(params.values()) <= coarsest * max(largest.values())
+    return Drift(curve[:horizon], params if steady else None)
