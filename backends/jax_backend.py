@@ -1,7 +1,7 @@
 """JAX: the objective is a pure function, and `value_and_grad` turns it into another function."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import jax
@@ -19,7 +19,7 @@ class JaxTrainer(BaseTrainer):
     modes = ("eager", "compiled", "fused")
 
     def logits(self, params: dict[str, Array], X: Array) -> Array:
-        z = jnp.matmul(X, params["W"], precision="highest")  # the default on a GPU is TF32
+        z = X @ params["W"]
         return z + params["b"] if "b" in params else z
 
     def probabilities(self, z: Array) -> Array:
@@ -75,16 +75,21 @@ class JaxTrainer(BaseTrainer):
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if jax.default_backend() == "gpu" else ("cpu",)
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        # These hold for this thread only. Without 64-bit mode, JAX turns float64 into float32.
-        with (
-            jax.enable_x64(self.dtype == "float64"),
-            jax.default_device(jax.devices(self.device)[0]),
-            jax.numpy_rank_promotion("allow"),
-            jax.debug_nans(False),
-        ):
-            yield
+    def scope(self) -> AbstractContextManager[Any]:
+        return settings(self.dtype, self.device)
 
     def tensor(self, array: types.Array) -> Any:
         return jax.device_put(array)
+
+
+@contextmanager
+def settings(dtype: str, device: str) -> Iterator[None]:
+    """These hold for this thread only, and must wrap the outermost call."""
+    with (
+        jax.enable_x64(dtype == "float64"),  # without it, JAX turns float64 into float32
+        jax.default_matmul_precision("highest"),  # the default on a GPU is TF32
+        jax.default_device(jax.devices(device)[0]),
+        jax.numpy_rank_promotion("allow"),
+        jax.debug_nans(False),
+    ):
+        yield

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import tensorflow as tf
@@ -43,13 +43,7 @@ class TensorFlowTrainer(BaseTrainer):
         return loss, tape.gradient(loss, params)
 
     def compile(self, function: Function, mode: str) -> Function:
-        def entry(*args: Any) -> Any:
-            return function(*args)
-
-        # TensorFlow warns when one piece of code is traced often, so every trainer brings its own name for it.
-        entry.__code__ = entry.__code__.replace(co_name=f"entry_{id(entry)}")
-        compiled: Function = tf.function(entry, autograph=False, jit_compile=mode == "fused")
-        return compiled
+        return compiled(function, xla=mode == "fused")
 
     def loop(
         self,
@@ -85,11 +79,8 @@ class TensorFlowTrainer(BaseTrainer):
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if tf.config.list_physical_devices("GPU") else ("cpu",)
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        on_gpu = self.device == "cuda"
-        with tf.device("/GPU:0" if on_gpu else "/CPU:0"), without_tf32() if on_gpu else nullcontext():
-            yield
+    def scope(self) -> AbstractContextManager[Any]:
+        return settings(self.device)
 
     def tensor(self, array: Array) -> Tensor:
         return tf.constant(array)
@@ -99,6 +90,23 @@ class TensorFlowTrainer(BaseTrainer):
 
     def unpack(self, coefficients: Tensor) -> Sequence[Tensor]:
         return list(tf.unstack(coefficients))
+
+
+def compiled(function: Function, xla: bool) -> Function:
+    def entry(*args: Any) -> Any:
+        return function(*args)
+
+    # TensorFlow warns when one piece of code is traced often, so every caller brings its own name for it.
+    entry.__code__ = entry.__code__.replace(co_name=f"entry_{id(entry)}")
+    program: Function = tf.function(entry, autograph=False, jit_compile=xla)
+    return program
+
+
+@contextmanager
+def settings(device: str) -> Iterator[None]:
+    on_gpu = device == "cuda"
+    with tf.device("/GPU:0" if on_gpu else "/CPU:0"), without_tf32() if on_gpu else nullcontext():
+        yield
 
 
 _PRECISION = threading.RLock()  # the setting belongs to the whole process

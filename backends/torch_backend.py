@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -46,37 +46,14 @@ class TorchTrainer(BaseTrainer):
         return loss.detach(), dict(zip(leaves, torch.autograd.grad(loss, list(leaves.values())), strict=True))
 
     def compile(self, function: Function, mode: str) -> Function:
-        def entry(*args: Any) -> Any:
-            return function(*args)
-
-        # torch allows each piece of code eight compilations, so every trainer brings its own copy.
-        entry.__code__ = entry.__code__.replace()
-        compiled = torch.compile(entry, fullgraph=True, dynamic=False)
-
-        def run(*args: Any) -> Any:
-            try:
-                return compiled(*args)
-            except torch._dynamo.exc.BackendCompilerFailed as error:
-                cause = str(error).strip().splitlines()[0]
-                raise InputError(
-                    f"torch.compile needs a working C++ compiler; mode='eager' does not. {cause}"
-                ) from error
-
-        return run
+        return compiled(function)
 
     @classmethod
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        with (
-            torch.inference_mode(False),
-            torch.enable_grad(),
-            torch.autocast(self.device, enabled=False),
-            full_precision(self.device) if self.dtype == "float32" else nullcontext(),
-        ):
-            yield
+    def scope(self) -> AbstractContextManager[Any]:
+        return settings(self.dtype, self.device)
 
     def tensor(self, array: Array) -> Tensor:
         return torch.tensor(array, device=self.device)
@@ -86,6 +63,36 @@ class TorchTrainer(BaseTrainer):
 
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tensor.index_select(0, rows)
+
+
+def compiled(function: Function) -> Function:
+    def entry(*args: Any) -> Any:
+        return function(*args)
+
+    # torch allows each piece of code eight compilations, so every trainer brings its own copy.
+    entry.__code__ = entry.__code__.replace()
+    program = torch.compile(entry, fullgraph=True, dynamic=False)
+
+    def run(*args: Any) -> Any:
+        try:
+            return program(*args)
+        except torch._dynamo.exc.BackendCompilerFailed as error:
+            cause = str(error).strip().splitlines()[0]
+            raise InputError(f"torch.compile needs a working C++ compiler; mode='eager' does not. {cause}") from error
+
+    return run
+
+
+@contextmanager
+def settings(dtype: str, device: str) -> Iterator[None]:
+    """Gradients on and full precision, whatever the caller has switched off."""
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device, enabled=False),
+        full_precision(device) if dtype == "float32" else nullcontext(),
+    ):
+        yield
 
 
 _PRECISION = threading.RLock()  # the setting belongs to the whole process

@@ -1,6 +1,7 @@
 """Make results safe to show: users' text stays text, and JSON stays strict."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,12 @@ def printable(text: object) -> str:
 def entry_name(name: str, index: tuple[int, ...]) -> str:
     """Such as W[2, 0]; a scalar has only its name."""
     return f"{name}[{', '.join(map(str, index))}]" if index else name
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    """Such as "a, b and c"."""
+    shown = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)
 
 
 def plain(value: Any) -> Any:

@@ -45,9 +45,26 @@ def scales(problem: Problem, params: Params, X: Array, y: Array) -> Scales:
     return Scales(float(loss), {name: grads[name] for name in params}, size_z)
 
 
-def rounding(dtype: str, *lengths: int) -> float:
-    """The error allowed per unit of scale, after sums of these lengths. Errors add like a random walk."""
-    return float(np.finfo(dtype).eps) * (16 + sum(float(np.sqrt(n)) for n in lengths))
+def rounding(dtype: str, *lengths: int, repeats: int = 0) -> float:
+    """The error allowed per unit of scale, after sums of these lengths.
+
+    Errors mostly add like a random walk. But equal terms round the same way every time, so `repeats` of
+    one term pile up in a straight line.
+    """
+    roundings = 16 + sum(float(np.sqrt(n)) for n in lengths) + repeats / 4
+    return min(float(np.finfo(dtype).eps) * roundings, coarsest(dtype))
+
+
+def roundings(problem: Problem, dtype: str) -> dict[str, float]:
+    """`rounding` for the sums over rows behind the loss, dW and db.
+
+    At zero weights the terms of the loss and of db are equal. Those of dW are if a feature repeats a value.
+    """
+    X = problem.X
+    sample = np.sort(X[:: 1 + len(X) // 1000], axis=0)
+    recurring = ((sample[1:] == sample[:-1]) & (sample[1:] != 0)).sum(axis=0).max()
+    repeats = {"W": len(X) * recurring // len(sample), "b": len(X), "loss": len(X)}
+    return {name: rounding(dtype, *X.shape, problem.n_outputs, repeats=count) for name, count in repeats.items()}
 
 
 def coarsest(dtype: str) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 import gradparity as gp
 from gradparity.cli import choices
 
-FLAWS = ("none", "scaled", "offset", "collinear", "constant", "wide", "separable", "many classes", "sparse")
+FLAWS = ("none", "scaled", "offset", "collinear", "constant", "wide", "separable", "many classes", "sparse", "one-hot")
 
 
 def configuration(seed):
@@ -17,6 +17,8 @@ def configuration(seed):
     n, d, k = int(10 ** rng.uniform(0.8, 3.3)), int(rng.integers(1, 12)), int(rng.integers(2, 6))
     if flaw == "wide":
         n, d = n % 30 + 6, 80
+    if flaw == "one-hot":
+        n *= 50
     if flaw == "many classes":
         model, n, k = "softmax", 1000 + n % 200, 1000
     data = gp.synthetic(model, n, d, k, seed)
@@ -33,6 +35,8 @@ def configuration(seed):
         X = np.c_[X, 30 * y]
     elif flaw == "sparse":
         X = X * (rng.random(X.shape) < 0.1)
+    elif flaw == "one-hot":
+        X = np.eye(d)[X.argmax(axis=1)] * 0.3
     if model == "linear":
         y = 10 ** rng.uniform(-4, 4) * (np.c_[y, y**2] if rng.random() < 0.3 else y)
     problem = gp.Problem(model, X, y, rng.choice([0, 0.1]), str(rng.choice(["mean", "sum"])), rng.random() < 0.8)

@@ -78,7 +78,7 @@ def test_wrong_predictions_are_caught(kind):
 
 def test_chaos_is_inconclusive_but_gradients_are_still_judged():
     require(*FRAMEWORKS)
-    result = gp.compare(balanced(), gp.RMSprop(0.01), 300, [*FRAMEWORKS, faulty(FAULTS["one part in 1e6"])])
+    result = gp.compare(balanced(), gp.RMSprop(0.1), 1000, [*FRAMEWORKS, faulty(FAULTS["one part in 1e6"])])
     assert result.backends["Faulty"].verdict == "disagree"
     for name in FRAMEWORKS:
         checks = result.backends[name].checks

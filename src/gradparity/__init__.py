@@ -2,6 +2,8 @@
 
 from gradparity.backends.registry import get_trainer
 from gradparity.backends.registry import installed as installed_backends
+from gradparity.checking.check import assert_gradient, check
+from gradparity.checking.report import Cause, Report
 from gradparity.comparing.compare import compare
 from gradparity.comparing.result import Comparison
 from gradparity.shared.curvature import safe_rate
@@ -20,6 +22,7 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "Cause",
     "Comparison",
     "CosineAnnealingLR",
     "Dataset",
@@ -29,9 +32,12 @@ __all__ = [
     "Optimizer",
     "Problem",
     "RMSprop",
+    "Report",
     "Run",
     "StepLR",
     "Trainer",
+    "assert_gradient",
+    "check",
     "compare",
     "get_trainer",
     "installed_backends",

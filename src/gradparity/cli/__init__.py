@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 import gradparity
-from gradparity.cli import backends, compare, terminal
+from gradparity.cli import backends, check, compare, terminal
 from gradparity.shared.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # formatting help with rich would double the start-up time
 )
 app.command("compare")(compare.command)
+app.command("check")(check.command)
 app.command("backends")(backends.command)
 
 

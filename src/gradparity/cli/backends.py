@@ -2,18 +2,15 @@
 
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from gradparity.backends import registry
-from gradparity.cli import terminal
-from gradparity.shared.errors import InputError
+from gradparity.cli import options, terminal
 from gradparity.shared.text import printable
 
 
 def command(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON document.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """List the backends with their versions, modes and devices."""
     from rich.table import Table
@@ -34,10 +31,8 @@ def command(
 
 
 def _describe(name: str, say: Callable[[str], object]) -> dict[str, Any]:
-    try:
-        terminal.load_quietly([name], say)
-    except InputError as error:
-        return {"version": None, "modes": (), "devices": (), "problem": str(error)}
+    if broken := terminal.load_what_works([name], say):
+        return {"version": None, "modes": (), "devices": (), "problem": f"{broken[name]}."}
     kind = registry.trainer_class(name)
     return {
         "version": sys.modules[name].__version__,

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 import gradparity as gp
+from gradparity.backends import registry
+from gradparity.backends.replay import FRAMEWORKS
 from gradparity.shared.errors import one_of
 from gradparity.shared.schedules import Schedule
 
@@ -23,6 +25,13 @@ DATA_FOR = {"linear": "diabetes", "logistic": "breast_cancer", "softmax": "iris"
 
 def items(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
+
+
+def frameworks(text: str) -> list[str]:
+    """The frameworks that --backends names."""
+    if text == "all":
+        return [name for name in FRAMEWORKS if name in registry.installed()]
+    return [name for name in items(text) if one_of("backend", name, ("none", "numpy", *FRAMEWORKS)) in FRAMEWORKS]
 
 
 def shares(text: str) -> list[float]:

@@ -7,7 +7,7 @@ from typer import Option
 
 import gradparity as gp
 from gradparity.backends import registry
-from gradparity.cli import choices, terminal
+from gradparity.cli import choices, options, terminal
 from gradparity.comparing.result import worst
 from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of
@@ -33,7 +33,7 @@ def command(
     dtype: Annotated[str, Option(help="float64 or float32.")] = "float64",
     mode: Annotated[str | None, Option(help="eager, compiled or fused. Default: the soonest done.")] = None,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
-    as_json: Annotated[bool, Option("--json", help="Print one JSON document.")] = False,
+    as_json: options.AsJson = False,
 ) -> None:
     """Train on every backend, and hold each against the NumPy reference.
 
@@ -62,7 +62,7 @@ def command(
 
     found = []
     with terminal.progress() as say:
-        terminal.load_quietly(names, say)
+        terminal.load_what_works(names, say, required=True)
         for dataset, train, held_out, chosen in jobs:
             result = gp.compare(
                 train, chosen, steps, names,

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from gradparity.backends import registry
+from gradparity.shared.errors import InputError
 from gradparity.shared.text import plain, printable
 
 FORMAT_VERSION = 1
@@ -43,7 +44,7 @@ def progress() -> Iterator[Callable[[str], object]]:
     if not errors.is_terminal:
         yield lambda doing: errors.print(printable(doing))
         return
-    # The spinner gets its own handle on the terminal, to keep turning while `load_quietly` mutes the usual one.
+    # The spinner gets its own handle on the terminal, to keep turning while an import mutes the usual one.
     with os.fdopen(os.dup(2), "w") as handle, Console(file=handle).status("") as spinner:
         yield lambda doing: spinner.update(Text(printable(doing)))
 
@@ -54,8 +55,9 @@ def quiet_frameworks() -> None:
     logging.getLogger("jax._src.xla_bridge").setLevel(logging.ERROR)
 
 
-def load_quietly(names: Iterable[str], say: Callable[[str], object]) -> None:
-    """Import frameworks with standard error muted: their C++ banners ignore every logging setting."""
+def load_what_works(names: Iterable[str], say: Callable[[str], object], required: bool = False) -> dict[str, str]:
+    """Import these backends, and return why any failed. Their C++ banners obey no setting, so stderr is muted."""
+    broken = {}
     for name in names:
         say(f"importing {name}")
         saved = os.dup(2)
@@ -63,6 +65,11 @@ def load_quietly(names: Iterable[str], say: Callable[[str], object]) -> None:
             with open(os.devnull, "w") as null:
                 os.dup2(null.fileno(), 2)
             registry.trainer_class(name).devices()
+        except InputError as error:
+            if required:
+                raise
+            broken[name] = str(error).rstrip(".")
         finally:
             os.dup2(saved, 2)
             os.close(saved)
+    return broken

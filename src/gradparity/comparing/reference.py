@@ -86,13 +86,15 @@ class Reference:
         )
 
     def check_gradients(self, trainer: Trainer) -> dict[str, Check]:
-        rounding = tolerances.rounding(self.dtype, *self.trainer.X.shape, self.plan.problem.n_outputs)
+        rounding = tolerances.roundings(self.plan.problem, self.dtype)
         floor = float(np.finfo(self.dtype).tiny) * len(self.trainer.X)  # frameworks may round less than this to 0
         losses, gradients = [], []
         for point in self.points:
             loss, grads = trainer.loss_and_grad(_copy(point.params))
-            allowed = {name: rounding * scale + floor for name, scale in point.scales.grads.items()}
-            losses.append(judge("the loss", loss, point.loss, rounding * point.scales.loss + floor, point.where))
+            allowed = {name: rounding[name] * scale + floor for name, scale in point.scales.grads.items()}
+            losses.append(
+                judge("the loss", loss, point.loss, rounding["loss"] * point.scales.loss + floor, point.where)
+            )
             gradients.append(judge_blocks("d", grads, point.grads, allowed, point.where))
         return {"loss": gravest(losses), "gradients": gravest(gradients)}
 

@@ -92,13 +92,13 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
 
     # Two runs that have parted can cross by chance, so the allowance never shrinks.
     curve = MARGIN * np.maximum.accumulate(curve)
-    rounding, coarsest = tolerances.rounding(dtype, *X.shape), tolerances.coarsest(dtype)
+    rounding, coarsest = tolerances.roundings(problem, dtype), tolerances.coarsest(dtype)
     chaotic = curve > coarsest * np.maximum.accumulate(run.losses)
     horizon = int(chaotic.argmax()) if chaotic.any() else len(curve)
     terms = max(tolerances.scales(problem, params, X, y).loss for params in (start, run.params))
-    curve += rounding * (terms + run.losses)
+    curve += rounding["loss"] * (terms + run.losses)
 
     largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
-    params = {name: MARGIN * moved[name] + rounding * largest[name] for name in start}
-    steady = horizon == len(curve) and max(params.values()) <= coarsest * max(largest.values())
+    params = {name: MARGIN * moved[name] + rounding[name] * largest[name] for name in start}
+    steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
     return Drift(curve[:horizon], params if steady else None)

@@ -1,0 +1,151 @@
+"""Run a traced program in a framework, so that it differentiates a NumPy loss with no rewrite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gradparity.backends import registry
+from gradparity.shared.tracing import kernels
+from gradparity.shared.tracing.operations import CALL
+from gradparity.shared.tracing.program import Node, Program, Values, substitute
+from gradparity.shared.types import Array, Tensor
+
+
+class Replay(ABC):
+    """Every array is real in here, truth values too. Indices keep the values they were traced with."""
+
+    name: ClassVar[str]
+    modules: ClassVar[dict[str, Any]]  # what the operation table's source calls np and special
+
+    def __init__(self, program: Program, dtype: str = "float64", device: str = "cpu") -> None:
+        self.program, self.dtype, self.device = program, dtype, device
+        namespace = {**self.modules, "pick": self._pick, "write": self._write, "axes": _axes}
+        self.functions = {
+            op: op.function(op.spellings.get(self.name) or op.spellings.get("frameworks") or op.forward, namespace)
+            for op in {node.op for node in program.varying} - {CALL}
+        }
+        self.constants: Values = {}
+        with self.scope():
+            self.steps = [(node, self._arguments(node)) for node in program.varying if node.op is not CALL]
+
+    @abstractmethod
+    def tensor(self, array: Array) -> Tensor:
+        """`array` on the device, in its own dtype."""
+
+    @abstractmethod
+    def real(self, tensor: Tensor) -> Tensor:
+        """Truth values as 0.0 and 1.0."""
+
+    @abstractmethod
+    def gather(self, tensor: Tensor, positions: Tensor) -> Tensor:
+        """The entries at these positions of the flattened `tensor`."""
+
+    @abstractmethod
+    def value_and_grad(self, params: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
+        """The loss, and its gradient by the framework's own autodiff."""
+
+    @abstractmethod
+    def adjoints(self, params: Sequence[Tensor]) -> tuple[Values, Values]:
+        """Every varying node's value, and every active node's adjoint."""
+
+    @abstractmethod
+    def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
+        """What the framework itself records for the forward pass and for the backward pass, a line each."""
+
+    @abstractmethod
+    def compile(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` through the framework's compiler."""
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return nullcontext()
+
+    def array(self, tensor: Tensor) -> Array:
+        return np.asarray(tensor)
+
+    def tensors(self, arrays: Sequence[Any]) -> list[Tensor]:
+        return [self.tensor(np.array(array, self.dtype)) for array in arrays]
+
+    def forward(
+        self, params: Sequence[Tensor], visit: Callable[[Node, Tensor], Tensor] | None = None
+    ) -> dict[int, Tensor]:
+        """Each varying node's value, by the node's id. `visit` may change a value before it is used."""
+        values = {id(node): w for node, w in zip(self.program.params, params, strict=True)}
+        for node, args in self.steps:
+            value = self.functions[node.op](*[_look_up(arg, values) for arg in args])
+            value = value if node.active else self.real(value)
+            values[id(node)] = value if visit is None else visit(node, value)
+        return values
+
+    def loss(self, params: Sequence[Tensor]) -> Tensor:
+        return self.modules["total"](self.forward(params)[id(self.program.output)])
+
+    def by_node(self, values: dict[int, Tensor]) -> Values:
+        return {node: self.array(values[id(node)]) for node in self.program.nodes if values.get(id(node)) is not None}
+
+    def _arguments(self, node: Node) -> list[Any]:
+        """Arrays that do not vary become tensors once, here. Options stay plain Python."""
+        count = len(node.args) if node.op.elementwise else len(node.op.backward)
+        args = [
+            [self._array(part) for part in arg] if type(arg) is list else self._array(arg) for arg in node.args[:count]
+        ]
+        options = substitute(substitute(node.args[count:], Node, lambda n: n.value), np.integer, int)
+        if node.op.name in ("index", "assign"):
+            options = (self._positions(node, options[0]),)
+        elif node.op.name == "power" and type(node.args[1]) in (int, float):
+            args[1] = node.args[1]  # as anyone would write it
+        return [*args, *options]
+
+    def _array(self, arg: Any) -> Any:
+        if type(arg) is not Node:
+            return self.tensors([arg])[0]
+        if arg.varies and arg.op is not CALL:
+            return _Result(id(arg))
+        if arg not in self.constants:
+            self.constants[arg] = self.tensors([arg.value])[0]
+        return self.constants[arg]
+
+    def _positions(self, node: Node, index: Any) -> Any:
+        """The frameworks' rules for indexing differ, so NumPy works out which entries are meant."""
+        x, y = (arg.value if type(arg) is Node else arg for arg in node.args[:2])
+        if node.op.name == "assign":
+            source = kernels.assign(np.full(np.shape(x), -1), index, kernels.positions(y))
+            return self.tensor(source >= 0), self.tensor(np.asarray(np.maximum(source, 0)))
+        parts = index if type(index) is tuple else (index,)
+        if all(type(p) is int or p is None or p is ... or (type(p) is slice and (p.step or 1) > 0) for p in parts):
+            return parts
+        return self.tensor(np.array(kernels.positions(x)[index]))
+
+    def _pick(self, x: Tensor, index: Any) -> Tensor:
+        return x[index] if type(index) is tuple else self.gather(x, index)
+
+    def _write(self, x: Tensor, index: Any, y: Tensor) -> Tensor:
+        written, source = index
+        return self.modules["where"](written, self.gather(y, source), x)
+
+
+class _Result:
+    """Stands for an earlier step's result."""
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+
+
+def _look_up(arg: Any, values: dict[int, Tensor]) -> Any:
+    if type(arg) is list:
+        return [_look_up(part, values) for part in arg]
+    return values[arg.key] if type(arg) is _Result else arg
+
+
+def _axes(x: Tensor, axis: Any) -> Any:
+    return tuple(range(x.ndim)) if axis is None else axis
+
+
+FRAMEWORKS = {"torch": "TorchReplay", "jax": "JaxReplay", "tensorflow": "TensorFlowReplay"}
+
+
+def replay(framework: str, program: Program, dtype: str = "float64", device: str = "cpu") -> Replay:
+    built: Replay = getattr(registry.load(framework, "replay"), FRAMEWORKS[framework])(program, dtype, device)
+    return built

@@ -1,0 +1,62 @@
+"""A traced program in TensorFlow."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+import tensorflow as tf
+
+from gradparity.backends import tensorflow_backend
+from gradparity.backends.base import Function
+from gradparity.backends.replay import Replay
+from gradparity.shared.tracing.program import Values
+from gradparity.shared.types import Array, Tensor
+
+
+class TensorFlowReplay(Replay):
+    name = "tensorflow"
+    modules: ClassVar = {"tf": tf, "np": tf.math, "special": tf.math, "total": tf.reduce_sum, "where": tf.where}
+
+    def tensor(self, array: Array) -> Tensor:
+        return tf.constant(array)
+
+    def real(self, tensor: Tensor) -> Tensor:
+        return tf.stop_gradient(tf.cast(tensor, self.dtype))
+
+    def gather(self, tensor: Tensor, positions: Tensor) -> Tensor:
+        return tf.gather(tf.reshape(tensor, [-1]), positions)
+
+    def scope(self) -> AbstractContextManager[Any]:
+        return tensorflow_backend.settings(self.device)
+
+    def compile(self, function: Function) -> Function:
+        return tensorflow_backend.compiled(function, xla=True)
+
+    def value_and_grad(self, params: Sequence[Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
+        with tf.GradientTape() as tape:
+            tape.watch(params)
+            loss = self.loss(params)
+        return loss, [tf.convert_to_tensor(g) for g in tape.gradient(loss, params, unconnected_gradients="zero")]
+
+    def adjoints(self, params: Sequence[Tensor]) -> tuple[Values, Values]:
+        with tf.GradientTape() as tape:
+            tape.watch(params)
+            values = self.forward(params, lambda node, value: tf.identity(value))
+        grads = tape.gradient(values[id(self.program.output)], values)
+        return self.by_node(values), self.by_node(
+            {k: tf.convert_to_tensor(g) for k, g in grads.items() if g is not None}
+        )
+
+    def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
+        graph = tensorflow_backend.compiled(self.value_and_grad, xla=False).get_concrete_function(params).graph  # type: ignore[attr-defined]
+        forward: list[str] = []
+        backward: list[str] = []
+        behind: set[str] = set()
+        for op in graph.get_operations():
+            # Sums of shares are made outside the gradient_tape/ scope, but they are fed from inside it.
+            if op.name.startswith("gradient_tape/") or op.name == "ones" or any(t.op.name in behind for t in op.inputs):
+                behind.add(op.name)
+            if op.type not in ("Const", "Placeholder", "Identity"):
+                line = f"{op.name} = {op.type}({', '.join(t.op.name for t in op.inputs)})"
+                (backward if op.name in behind else forward).append(line)
+        return forward, backward

@@ -1,0 +1,1 @@
+"""The tools and loops that gradparity is measured against, each written as its own users would."""

@@ -1,0 +1,73 @@
+"""Other gradient checkers. Each takes a loss and a gradient of one flat float64 vector, and says yes or no.
+
+The frameworks' checkers see the NumPy functions as a custom operation, at their default tolerances.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Function = Callable[[Any], Any]
+RELATIVE = 1e-4  # for the tools that return an error and leave the verdict to the user
+
+
+def scipy_check_grad(loss: Function, grad: Function, x: Any) -> bool:
+    from scipy.optimize import check_grad
+
+    return bool(check_grad(loss, grad, x) <= RELATIVE * np.linalg.norm(grad(x)))
+
+
+def torch_gradcheck(loss: Function, grad: Function, x: Any) -> bool:
+    import torch
+
+    class Custom(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, w: Any) -> Any:
+            ctx.w = w.numpy(force=True).copy()
+            return torch.tensor(loss(ctx.w), dtype=torch.float64)
+
+        @staticmethod
+        def backward(ctx: Any, *upstream: Any) -> Any:
+            return upstream[0] * torch.tensor(grad(ctx.w))
+
+    return torch.autograd.gradcheck(Custom.apply, torch.tensor(x, requires_grad=True), raise_exception=False)
+
+
+def jax_check_grads(loss: Function, grad: Function, x: Any) -> bool:
+    import jax
+    from jax.test_util import check_grads
+
+    custom: Any = jax.custom_vjp(lambda w: np.float64(loss(np.array(w))))
+    custom.defvjp(lambda w: (np.float64(loss(np.array(w))), w), lambda w, upstream: (upstream * grad(np.array(w)),))
+    with jax.enable_x64(True):
+        try:
+            check_grads(custom, (x,), order=1, modes=["rev"])  # type: ignore[no-untyped-call]
+        except AssertionError:
+            return False
+    return True
+
+
+def tensorflow_compute_gradient(loss: Function, grad: Function, x: Any) -> bool:
+    import tensorflow as tf
+
+    def custom(w: Any) -> Any:
+        return tf.constant(loss(w.numpy()), tf.float64), lambda upstream: upstream * grad(w.numpy())
+
+    (given,), (numerical,) = tf.test.compute_gradient(tf.custom_gradient(custom), [tf.constant(x)])
+    return bool(np.linalg.norm(given - numerical) <= RELATIVE * np.linalg.norm(given))
+
+
+def numdifftools_gradient(loss: Function, grad: Function, x: Any) -> bool:
+    import numdifftools
+
+    return bool(np.linalg.norm(numdifftools.Gradient(loss)(x) - grad(x)) <= RELATIVE * np.linalg.norm(grad(x)))
+
+
+PEERS = {
+    "scipy check_grad": scipy_check_grad,
+    "torch gradcheck": torch_gradcheck,
+    "JAX check_grads": jax_check_grads,
+    "TensorFlow compute_gradient": tensorflow_compute_gradient,
+    "numdifftools": numdifftools_gradient,
+}

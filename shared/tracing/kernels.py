@@ -1,0 +1,49 @@
+"""The few helpers that the rules in operations.py call. `gradparity derive` copies them into its output."""
+
+from typing import Any
+
+import numpy as np
+
+
+def unbroadcast(g: Any, x: Any) -> Any:
+    """Broadcasting copies x, so the slopes of the copies add up."""
+    g = np.sum(g, axis=tuple(range(np.ndim(g) - np.ndim(x))))
+    return np.sum(g, axis=tuple(i for i, n in enumerate(np.shape(x)) if n == 1), keepdims=True)
+
+
+def spread(g: Any, x: Any, axis: Any) -> Any:
+    """Hand each entry of a reduction's result back to all the entries of x that went into it."""
+    if axis is not None and np.ndim(g) < np.ndim(x):
+        g = np.expand_dims(g, axis)
+    return np.broadcast_to(g, np.shape(x))
+
+
+def winners(x: Any, best: Any, axis: Any) -> Any:
+    """1 where x is the max (or min). A tie shares the 1 equally."""
+    hit = x == spread(best, x, axis)
+    return hit / np.sum(hit, axis=axis, keepdims=True)
+
+
+def scatter(g: Any, x: Any, index: Any) -> Any:
+    """Zeros shaped like x, with g added at index. An entry picked twice gets both slopes."""
+    total = np.zeros(np.shape(x))
+    np.add.at(total, index, g)
+    return total
+
+
+def assign(x: Any, index: Any, y: Any) -> Any:
+    """A copy of x after x[index] = y."""
+    x = np.array(x)
+    x[index] = y
+    return x
+
+
+def assigned(g: Any, index: Any, y: Any) -> Any:
+    """The slopes of y after x[index] = y. Where an index repeats, only the last write counts."""
+    source = assign(np.full(np.shape(g), -1), index, positions(y))
+    return np.bincount(source[source >= 0], g[source >= 0], np.size(y)).reshape(np.shape(y))
+
+
+def positions(x: Any) -> Any:
+    """Each entry's position in the flattened x."""
+    return np.arange(np.size(x)).reshape(np.shape(x))

@@ -1,0 +1,169 @@
+"""NumPy's functions and methods that build, convert and rearrange arrays, in the operations of the table."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradparity.shared.tracing import kernels
+from gradparity.shared.tracing.functions import arrays, ndim, plain
+from gradparity.shared.tracing.operations import CALL
+from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, as_it_is, call
+
+
+def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: Any = None) -> Any:
+    if type(x) is not Traced and not isinstance(x, list | tuple):
+        return np.array(x, dtype, ndmin=ndmin)
+    (x,) = arrays(x)
+    if not isinstance(x.node.value, np.ndarray | np.generic) or (dtype is not None and np.dtype(dtype) != x.dtype):
+        x = apply("cast", x, np.dtype(dtype or type(x.node.value)).name)
+    elif copy:
+        x = x.__copy__()
+    elif x.matrix:
+        x = x.view_by(Traced.__copy__, lambda changed: changed)
+    x.matrix = False
+    return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
+
+
+def _matrix(x: Any, dtype: Any = None, copy: bool = False) -> Any:
+    x = _array(x, dtype, copy=copy, ndmin=2).view_by(Traced.__copy__, lambda changed: changed)
+    x.matrix = True
+    return x
+
+
+def _reshape(x: Any, shape: Any, order: str = "C") -> Any:
+    if order == "F":
+        return _transpose(_reshape(_transpose(x), tuple(shape)[::-1] if isinstance(shape, tuple | list) else shape))
+    shape = tuple(shape) if isinstance(shape, tuple | list) or ndim(shape) else (shape,)
+    return x.view_by(lambda a: apply("reshape", a, shape), lambda changed: apply("reshape", changed, x.shape))
+
+
+def _ravel(x: Any, order: str = "C") -> Any:
+    return _reshape(x, -1, order)
+
+
+def _transpose(x: Any, axes: Any = None) -> Any:
+    if x.ndim < 2:
+        return x
+    order = tuple(range(x.ndim))[::-1] if axes is None else tuple(int(axis) % x.ndim for axis in axes)
+    if order == (1, 0):
+        return x.view_by(partial(apply, "transpose"), partial(apply, "transpose"))
+    back = tuple(np.argsort(order).tolist())
+    return x.view_by(lambda a: apply("permute", a, order), lambda changed: apply("permute", changed, back))
+
+
+def _positions(x: Any) -> Any:
+    return Traced(x.tape, x.tape.record(CALL, (kernels.positions, (x.node,), {}), shape_only=True))
+
+
+def _reshaped_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+    """For a function that changes only the shape: see what it does to an array of that shape."""
+    (x,) = arrays(x)
+    return _reshape(x, function(np.zeros_like(x), *args, **options).shape)
+
+
+def _rearranged_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+    """For a function that only moves entries about: see where it sends each position."""
+    (x,) = arrays(x)
+    flat, moved = _ravel(_array(x)), as_it_is(function, (_positions(x), *args), options, x.tape)
+    return [flat[part] for part in moved] if isinstance(moved, list) else flat[moved]
+
+
+def _padded_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+    """The same, for a function that also puts in zeros."""
+    if options.get("constant_values") or {*args[1:], options.get("mode", "constant")} - {
+        "constant",
+        "edge",
+        "wrap",
+        "reflect",
+    }:
+        x.tape.refuse("the tracer has no rule for this padding")
+    return apply("concatenate", [np.zeros(1, x.dtype), _ravel(x)], 0)[function(_positions(x) + 1, *args, **options)]
+
+
+def _join(name: str, parts: Any, axis: int | None = 0) -> Any:
+    parts = arrays(*parts)
+    if axis is None:
+        parts, axis = [np.ravel(part) for part in parts], 0
+    return apply(name, parts, plain(axis))
+
+
+def _hstack(parts: Any) -> Any:
+    parts = [np.atleast_1d(part) for part in arrays(*parts)]
+    return _join("concatenate", parts, min(parts[0].ndim - 1, 1))
+
+
+def _column_stack(parts: Any) -> Any:
+    return _join("concatenate", [part if ndim(part) == 2 else np.reshape(part, (-1, 1)) for part in arrays(*parts)], 1)
+
+
+def _item(x: Any, *index: Any) -> Any:
+    return x[index] if len(index) > 1 else _ravel(_array(x))[index[0] if index else 0]
+
+
+def _tolist(x: Any) -> Any:
+    return [_tolist(row) for row in _array(x)] if x.ndim else x
+
+
+def _fill_diagonal(x: Any, value: Any) -> None:
+    x[np.diag_indices(min(x.node.value.shape), x.ndim)] = value
+
+
+def _method(function: Any) -> Any:
+    return lambda x: partial(function, x)
+
+
+def _flatten(x: Any, order: str = "C") -> Any:
+    return _reshape(x.__copy__(), (1, -1) if x.matrix else -1, order)
+
+
+def _one(items: tuple[Any, ...]) -> Any:
+    """x.reshape(2, 3) and x.reshape((2, 3)) are the same."""
+    return items[0] if len(items) == 1 else items or None
+
+
+FOLLOW.update(
+    {
+        "array": _array,
+        "copy": _array,
+        "asarray": partial(_array, copy=False),
+        "asmatrix": _matrix,
+        "matrix": partial(_matrix, copy=True),
+        "reshape": _reshape,
+        "ravel": _ravel,
+        "transpose": _transpose,
+        "stack": partial(_join, "stack"),
+        "concatenate": partial(_join, "concatenate"),
+        "append": lambda x, y, axis=None: _join("concatenate", (x, y), axis),
+        "hstack": _hstack,
+        "vstack": lambda parts: _join("concatenate", [np.atleast_2d(part) for part in arrays(*parts)]),
+        "column_stack": _column_stack,
+        "sort": lambda x, axis=-1: np.take_along_axis(x, np.argsort(x, axis), axis),
+        "full": lambda shape, value, dtype=None: np.zeros(plain(shape), dtype) + value,
+        "fill_diagonal": _fill_diagonal,
+        "copyto": lambda x, y: x.overwrite(y),
+        ".shape": lambda x: call(np.shape, (x,), {}, x.tape),
+        ".size": lambda x: call(np.size, (x,), {}, x.tape),
+        ".T": _transpose,
+        ".real": lambda x: x,
+        ".A": partial(_array, copy=False),
+        ".A1": lambda x: _ravel(_array(x)),
+        ".I": partial(apply, "inv"),
+        ".copy": _method(lambda x, order=None: x.__copy__()),
+        ".astype": _method(lambda x, dtype, copy=True: apply("cast", x, np.dtype(dtype).name)),
+        ".reshape": _method(lambda x, *shape, order="C": _reshape(x, _one(shape), order)),
+        ".transpose": _method(lambda x, *axes: _transpose(x, _one(axes))),
+        ".ravel": _method(lambda x, order="C": _flatten(x, order) if x.matrix else _ravel(x, order)),
+        ".flatten": _method(_flatten),
+        ".item": _method(_item),
+        ".tolist": _method(_tolist),
+        ".fill": _method(Traced.overwrite),
+    }
+)
+FOLLOW["asanyarray"] = FOLLOW["ascontiguousarray"] = FOLLOW["asarray"]
+for _name in ["squeeze", "expand_dims", "atleast_1d", "atleast_2d"]:
+    FOLLOW[_name] = partial(_reshaped_by, getattr(np, _name))
+for _name in ["swapaxes", "moveaxis", "flip", "fliplr", "flipud", "roll", "rot90", "tile", "repeat", "broadcast_to", "take", "take_along_axis", "delete", "diagonal", "split", "array_split", "hsplit", "vsplit"]:
+    FOLLOW[_name] = partial(_rearranged_by, getattr(np, _name))
+for _name in ("diag", "triu", "tril", "pad"):
+    FOLLOW[_name] = partial(_padded_by, getattr(np, _name))

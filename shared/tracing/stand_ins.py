@@ -1,0 +1,142 @@
+"""What a traced function sees in the place of NumPy, SciPy, math, its data and a few builtins."""
+
+import builtins
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from types import BuiltinFunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from gradparity.shared.tracing import shaping  # noqa: F401  (it fills FOLLOW)
+from gradparity.shared.tracing.copying import KEEP, Copier
+from gradparity.shared.tracing.program import find, substitute
+from gradparity.shared.tracing.tape import Tape
+from gradparity.shared.tracing.traced import FOLLOW, Range, Traced, apply, call, operand
+
+MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy", "scipy.special", "scipy.linalg")
+MATH_NAMES = {"pow": "power", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "lgamma": "gammaln", "fsum": "sum"}
+
+
+class _Library:
+    """A module whose functions record their calls."""
+
+    def __init__(self, copier: "StandIns", module: Any) -> None:
+        self._copier, self._module = copier, module
+
+    def __getattr__(self, name: str) -> Any:
+        thing = getattr(self._module, name)
+        swapped = self._copier.swap(thing, None)
+        setattr(self, name, thing if swapped is KEEP else swapped)
+        return getattr(self, name)
+
+
+class _Function(_Library):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = substitute((args, kwargs), _Type, lambda stand_in: stand_in.real)
+        return call(self._module, substitute(args, Range, list), kwargs, self._copier.tape)
+
+
+class _Type(type):
+    """A stand-in for a type such as float: calling it keeps a value traced, and isinstance still works."""
+
+    real: Any
+    convert: Callable[..., Any]
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        return cls.convert(*args, **kwargs)
+
+    def __instancecheck__(cls, thing: Any) -> bool:
+        return isinstance(thing, cls.real)
+
+
+def _type(real: type, convert: Callable[..., Any]) -> Any:
+    members = {"real": real, "convert": staticmethod(convert)}
+    return _Type(real.__name__, (), members | ({} if real is np.matrix else {"dtype": np.dtype(real)}))
+
+
+def _number(real: Any, x: Any = 0.0) -> Any:
+    if type(x) is not Traced:
+        return real(x)
+    x = FOLLOW["asarray"](x, real)
+    return x.item() if real is float and x.ndim else x
+
+
+def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
+    name = MATH_NAMES.get(function.__name__, function.__name__)
+    if name in ("sum", "prod"):
+        args = (list(args[0]),)
+    if not find(args, Traced):
+        return function(*args, **kwargs)
+    if name == "log" and len(args) == 2:
+        return apply("log", args[0]) / apply("log", args[1])
+    if name in FOLLOW and name != "floor":
+        return FOLLOW[name](*args)
+    return getattr(np, name)(*args) if name.startswith("is") else function(*args, **kwargs)
+
+
+def _extreme(real: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+    """max and min as operations, where Python's own would compare and branch."""
+    items = list(args[0]) if len(args) == 1 else list(args)
+    if (
+        kwargs
+        or not all(isinstance(x, int | float | np.number) for x in items)
+        or not any(x.node.active for x in find(items, Traced))
+    ):
+        return real(items, **kwargs)
+    return reduce(partial(apply, name), items)
+
+
+class _Stacker:
+    """np.r_ and np.c_."""
+
+    def __init__(self, real: Any, join: str) -> None:
+        self.real, self.join = real, join
+
+    def __getitem__(self, parts: Any) -> Any:
+        traced = type(parts) is tuple and find(parts, Traced) and not any(isinstance(p, slice | str) for p in parts)
+        return FOLLOW[self.join](parts) if traced else self.real[parts]
+
+
+class StandIns(Copier):
+    def __init__(self, tape: Tape) -> None:
+        super().__init__()
+        self.tape = tape
+
+    def swap(self, thing: Any, name: str | None) -> Any:
+        kind, tape = type(thing), self.tape
+        if kind in (np.ndarray, np.matrix) and thing.dtype.kind in "biuf":
+            return Traced(tape, tape.input(thing, name), kind is np.matrix)
+        if kind in (int, float, np.float64):
+            return Traced(tape, tape.input(thing, name)) if name else KEEP
+        if kind is ModuleType:
+            return _Library(self, thing) if thing.__name__ in MODULES else KEEP
+        if thing is np.float64 or thing is np.float32:
+            return _type(thing, partial(_number, thing))
+        if thing is np.matrix:
+            return _type(thing, lambda x, *args, **kwargs: FOLLOW["matrix"](operand(x, tape), *args, **kwargs))
+        if thing is np.r_ or thing is np.c_:
+            return _Stacker(thing, "hstack" if thing is np.r_ else "column_stack")
+        if kind is BuiltinFunctionType and thing.__self__ is math:
+            return partial(_math, thing)
+        if callable(thing) and not isinstance(thing, type) and hasattr(thing, "__name__"):
+            module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", None)).__module__
+            if kind is np.ufunc or module.startswith(("numpy", "scipy.special", "scipy.linalg")):
+                return _Function(self, thing)
+        return KEEP
+
+    def builtins(self) -> dict[str, Any]:
+        def length(x: Any) -> Any:
+            return call(len, (x,), {}, self.tape) if type(x) is Traced else len(x)
+
+        return vars(builtins) | {
+            "float": _type(float, partial(_number, float)),
+            "len": length,
+            "range": lambda *bounds: Range(*bounds) if find(bounds, Traced) else range(*bounds),
+            "max": partial(_extreme, max, "maximum"),
+            "min": partial(_extreme, min, "minimum"),
+            "round": lambda x, *digits: round(x.tape.reveal(x.node) if type(x) is Traced else x, *digits),
+            "print": lambda *args, **kwargs: None,
+            "__import__": lambda *args, **kwargs: self.copy(builtins.__import__(*args, **kwargs)),
+        }

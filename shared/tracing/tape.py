@@ -1,0 +1,77 @@
+"""The recording in progress."""
+
+import sys
+from types import FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from gradparity.shared.tracing.operations import CALL, INPUT, Operation
+from gradparity.shared.tracing.program import Node, arguments, find
+from gradparity.shared.tracing.sites import Site
+
+MAX_OPERATIONS = 20_000
+MAX_BYTES = 400_000_000
+
+
+class UntraceableError(Exception):
+    """The loss does something that the tracer cannot follow. The message says what and where."""
+
+
+class Tape:
+    def __init__(self, root: FrameType) -> None:
+        self.root: FrameType | None = root
+        self.nodes: list[Node] = []
+        self.branches: list[Node] = []
+        self.fixed = False
+        self.bytes = 0
+        self.refusal: str | None = None  # kept, in case the user's code swallows the exception
+
+    def refuse(self, reason: str) -> NoReturn:
+        site = Site.here(self.root, sys._getframe())
+        self.refusal = self.refusal or (f"{reason} ({site.place})" if site else reason)
+        raise UntraceableError(self.refusal)
+
+    def input(self, value: Any, name: str | None, parameter: bool = False) -> Node:
+        node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name)
+        self.nodes.append(node)
+        return node
+
+    def record(self, op: Operation, args: tuple[Any, ...], shape_only: bool = False) -> Node:
+        """Compute the operation, and remember it. A `shape_only` call ignores its arguments' values."""
+        node = Node(op, args, None, False, False, Site.here(self.root, sys._getframe()))
+        node.value = _read_only(op.value(*arguments(node, {})))
+        if not shape_only:
+            node.varies = any(parent.varies for parent in find(args, Node))
+            sloped = node.varies and any(parent.active for parent in find(args[: len(op.backward)], Node))
+            if sloped and np.iscomplexobj(node.value):
+                self.refuse("it computes with complex numbers")
+            node.active = sloped and node.value.dtype.kind == "f"
+            if op is CALL and node.varies:
+                self.branches.append(node)
+        self.nodes.append(node)
+        # Indexing is small going forward, but its slope is as large as the array indexed.
+        self.bytes += getattr(args[0].value if node.active and op.name == "index" else node.value, "nbytes", 0) // (
+            8 if op.name == "index" else 1
+        )
+        if len(self.nodes) > MAX_OPERATIONS:
+            self.refuse(f"it runs more than {MAX_OPERATIONS:,} operations")
+        if self.bytes > MAX_BYTES:
+            self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
+        return node
+
+    def reveal(self, node: Node) -> Any:
+        """Hand a value over to Python. What Python does with it cannot be recorded, only noted."""
+        if node.varies:
+            self.branches.append(Node(node.op, (node,), None, True, False, Site.here(self.root, sys._getframe())))
+        else:
+            self.fixed = True
+        return node.value
+
+
+def _read_only(value: Any) -> Any:
+    """Recorded values must never change, and an input's memory is still the user's."""
+    if isinstance(value, np.ndarray):
+        value = value.view(np.ndarray)
+        value.flags.writeable = False
+    return value

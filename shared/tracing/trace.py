@@ -1,0 +1,37 @@
+"""Run a function once on stand-ins, and keep what it did as a Program."""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gradparity.shared.tracing.program import Program, ancestors
+from gradparity.shared.tracing.stand_ins import StandIns
+from gradparity.shared.tracing.tape import Tape, UntraceableError
+from gradparity.shared.tracing.traced import Traced
+
+
+def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any]) -> Program:
+    """Record `run(copy)`, which must use `copy` on its function and arguments and return the loss.
+
+    `params` holds the very objects to differentiate by: wherever `copy` meets one, it is a parameter.
+    """
+    tape = Tape(sys._getframe())
+    copier = StandIns(tape)
+    inputs = [tape.input(w if isinstance(w, np.ndarray) else np.float64(w), name, True) for name, w in params.items()]
+    for w, node in zip(params.values(), inputs, strict=True):
+        copier.copies[id(w)] = Traced(tape, node, isinstance(w, np.matrix))
+    try:
+        result = run(copier.copy)
+    except Exception as error:  # the function works on real arrays, so this is the tracer's limit
+        raise UntraceableError(
+            tape.refusal or f"it does not run on traced values ({type(error).__name__}: {error})"
+        ) from error
+    finally:
+        tape.root = None
+    if tape.refusal or type(result) is not Traced or not result.node.varies:
+        raise UntraceableError(tape.refusal or "no path leads from the parameters to the result")
+    used = ancestors([result.node, *inputs, *(branch for branch in tape.branches if branch.value is None)])
+    branches = [branch for branch in tape.branches if branch in used]
+    return Program([node for node in tape.nodes if node in used], inputs, result.node, branches, tape.fixed)

@@ -1,0 +1,261 @@
+"""The stand-in for an array or a number: it behaves like one, and records what is done to it."""
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gradparity.shared.tracing.operations import CALL, OPERATIONS
+from gradparity.shared.tracing.program import Node, find, substitute
+from gradparity.shared.tracing.tape import Tape
+
+# How to follow each NumPy or SciPy function, by name. functions.py fills it in.
+FOLLOW: dict[str, Callable[..., Any]] = {}
+SHAPE_ONLY = {"shape", "size", "len", "zeros_like", "ones_like", "empty_like"}
+FLAT = {"ceil", "round", "around", "rint", "trunc", "heaviside", "floor_divide"}  # real results with no slope
+VIEWS = {"asarray", "array", "asmatrix", "matrix", "reshape", "ravel", "transpose", "fill_diagonal", "at", "copyto"}
+
+
+class Traced:
+    """Nodes never change. Writing to a Traced makes it point to a new one, as it does any array it is a view of."""
+
+    __pandas_priority__ = __array_priority__ = 10_000
+
+    def __init__(self, tape: Tape, node: Node, matrix: bool = False) -> None:
+        self.tape, self._node, self.matrix = tape, node, matrix
+        self._view: tuple[Traced, Node, Callable[[Any], Any], Callable[[Any], Any]] | None = None
+
+    @property
+    def node(self) -> Node:
+        if self._view is not None:
+            base, seen, look, restore = self._view
+            if base.node is not seen:
+                self._node, self._view = look(base).node, (base, base.node, look, restore)
+        return self._node
+
+    def view_by(self, look: Callable[[Any], Any], restore: Callable[[Any], Any]) -> Any:
+        """`look(self)`. If NumPy would share memory, `restore` makes the whole from a changed view."""
+        result = look(self)
+        if type(result.node.value) is np.ndarray and np.may_share_memory(result.node.value, self.node.value):
+            result._view = (self, self.node, look, restore)
+        return result
+
+    def become(self, new: Any) -> "Traced":
+        if self._view is not None:
+            base, _, look, restore = self._view
+            self._view = (base, base.become(restore(new)).node, look, restore)
+        self._node = new.node
+        return self
+
+    def overwrite(self, new: Any) -> "Traced":
+        """self[...] = new."""
+        same = type(new) is Traced and new.node.value.shape == self.node.value.shape and new.dtype == self.dtype
+        return self.become(new if same and type(new.node.value) is np.ndarray else apply("assign", self, new, ...))
+
+    def _escape(self, how: str) -> Any:
+        if self.node.active:
+            self.tape.refuse(f"a value that depends on the parameters is turned into {how}")
+        return self.tape.reveal(self.node)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self._escape("a plain array"), dtype)
+
+    def __float__(self) -> float:
+        return float(self._escape("a plain float"))
+
+    def __hash__(self) -> int:
+        return hash(self._escape("a key"))
+
+    def __int__(self) -> int:
+        return int(self.tape.reveal(self.node))
+
+    def __index__(self) -> int:
+        return operator.index(self.tape.reveal(self.node))
+
+    def __bool__(self) -> bool:
+        if self.node.active:
+            return bool(self != 0)
+        # A test of the data is most often a check of its shape, which does not tie the program to it.
+        return bool(self.tape.reveal(self.node) if self.node.varies else self.node.value)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.node.value, spec)
+
+    def __repr__(self) -> str:
+        return str(self.node.value)
+
+    def __len__(self) -> int:
+        return len(self.node.value)
+
+    def __iter__(self) -> Iterator[Any]:
+        self.tape.fixed |= not self.node.active or self.node.op.name != "input"
+        return (self[i] for i in range(len(self)))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:  # so that isinstance(x, np.ndarray) is answered as it would be
+        return np.matrix if self.matrix else type(self.node.value)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs, self.tape)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return call(function, args, kwargs, self.tape)
+
+    def __getitem__(self, index: Any) -> Any:
+        index = _index(index)
+        if not self.node.varies and not find(index, Traced) and np.ndim(entry := self.node.value[index]) == 0:
+            self.tape.fixed = True
+            return entry  # a loop over the data need not fill the tape
+        result = self.view_by(lambda x: apply("index", x, index), lambda part: apply("assign", self, part, index))
+        if self.matrix and result.ndim == 1:
+            column = type(index) is tuple and len(index) == 2 and isinstance(index[1], int | np.integer)
+            result = FOLLOW["reshape"](result, (-1, 1) if column else (1, -1))
+        result.matrix = self.matrix and result.ndim == 2
+        return result
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self.become(apply("assign", self, value, _index(index)))
+
+    def __getattr__(self, name: str) -> Any:
+        """An array's methods and attributes are the NumPy functions of the same names."""
+        if name.startswith("_") or not hasattr(np.matrix if self.matrix else self.node.value, name):
+            raise AttributeError(name)
+        if name in ("dtype", "ndim", "flags", "itemsize"):
+            return getattr(self.node.value, name)
+        if f".{name}" in FOLLOW:
+            return FOLLOW[f".{name}"](self)
+        if not hasattr(np, name) or name in ("sort", "partition", "put", "resize"):
+            return getattr(self._escape(f"a plain array by .{name}"), name)
+        return lambda *args, **kwargs: call(getattr(np, name), (self, *args), kwargs, self.tape)
+
+    def __copy__(self) -> "Traced":
+        return Traced(self.tape, self.node, self.matrix)
+
+    def __deepcopy__(self, memo: Any) -> "Traced":
+        return self.__copy__()
+
+
+class Range:
+    """range(n) for a traced n. As an index it stands for np.arange(n), so it follows the number of rows."""
+
+    def __init__(self, *bounds: Any) -> None:
+        self.bounds = bounds
+
+    def _range(self) -> range:
+        return range(*self.bounds)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._range())
+
+    def __len__(self) -> int:
+        return len(self._range())
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._range()[index]
+
+
+def _index(index: Any) -> Any:
+    index = substitute(index, Range, lambda r: call(np.arange, r.bounds, {}, find(r.bounds, Traced)[0].tape))
+    for part in find(index, Traced):
+        if part.node.varies:  # which entries are picked, and even how many, depends on the parameters
+            part.tape.reveal(part.node)
+    return substitute(index, range, np.array)
+
+
+def nodes_of(args: Any) -> Any:
+    return substitute(args, Traced, lambda x: x.node)
+
+
+def operand(x: Any, tape: Tape) -> Any:
+    """Anything that NumPy would take for an array, as a Traced or a plain number."""
+    if type(x) is Traced or isinstance(x, int | float | np.generic):
+        return x
+    if isinstance(x, list | tuple) and find(x, Traced):
+        return apply("stack", [operand(item, tape) for item in x], 0)
+    if np.ma.isMaskedArray(x) or hasattr(x, "toarray") or (array := np.array(x)).dtype.kind not in "biuf":
+        tape.refuse(f"it computes with a {type(x).__name__}")
+    return Traced(tape, tape.input(array, None), isinstance(x, np.matrix))
+
+
+def apply(name: str, *args: Any) -> Any:
+    """Record one operation of the table."""
+    op, traced = OPERATIONS[name], find(args, Traced)
+    if not traced:
+        return op.value(*args)
+    tape = traced[0].tape
+    if name not in ("stack", "concatenate"):
+        arrays = len(args) if op.elementwise else len(op.backward)
+        args = (*(operand(arg, tape) for arg in args[:arrays]), *args[arrays:])
+    matrix = any(type(arg) is Traced and arg.matrix for arg in args)
+    node = tape.record(op, nodes_of(args))
+    return Traced(tape, node, matrix and np.ndim(node.value) == 2)
+
+
+def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
+    """Follow a NumPy or SciPy function: by the table if a slope may flow through it, else as it is."""
+    name = function.__name__
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        name = f"{owner.__name__}.{name}"
+    if (out := kwargs.pop("out", None)) is not None:
+        target = out[0] if type(out) is tuple else out
+        if type(target) is not Traced:
+            tape.refuse("it writes into an array that the tracer does not hold")
+        return target.overwrite(call(function, args, kwargs, tape))
+    traced = find((args, kwargs), Traced)
+    if name in FOLLOW and (function.__name__ in VIEWS or any(x.node.varies or x.matrix for x in traced)):
+        if type(args[0]) is not Traced and function.__name__ in VIEWS:
+            args = (operand(args[0], tape), *args[1:])
+        return FOLLOW[name](*args, **kwargs)
+    return as_it_is(function, args, kwargs, tape)
+
+
+def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
+    """Record a call whose result has no slope: it is made from data alone, or is a shape, a count or a position."""
+    name, traced = function.__name__, find((args, kwargs), Traced)
+    node = tape.record(CALL, (function, *nodes_of((tuple(args), kwargs))), name in SHAPE_ONLY)
+    result = node.value
+    parts = result if isinstance(result, tuple | list) else [result]
+    sloped = name not in SHAPE_ONLY | FLAT and any(x.node.active for x in traced)
+    if sloped and any(
+        np.asarray(part).dtype.kind not in "biu" for part in parts if not isinstance(part, str | np.dtype)
+    ):
+        tape.refuse(f"the tracer has no rule for {name}")
+    if type(result) in (tuple, list):
+        return type(result)(Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result)))
+    numeric = type(result) in (int, float) or (
+        isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf"
+    )
+    return Traced(tape, node) if numeric else result
+
+
+def _install(symbol: str, name: str) -> None:
+    def forward(x: Any, y: Any) -> Any:
+        if name == "multiply":
+            for sequence, n in ((x, y), (y, x)):
+                if type(sequence) in (list, tuple, str) and type(n.node.value) is int:
+                    return sequence * int(n)
+            if all(np.ndim(nodes_of(a).value if type(a) is Traced else a) for a in (x, y)) and any(
+                isinstance(a, np.matrix) for a in (x, y)
+            ):
+                return FOLLOW["matmul"](x, y)
+        if y is None or isinstance(y, str):
+            return NotImplemented
+        tape = (x if type(x) is Traced else y).tape
+        if name == "power" and isinstance(x, np.matrix):
+            tape.refuse("it raises a matrix to a power")
+        return FOLLOW[name](x, y) if name in FOLLOW else call(getattr(np, name), (x, y), {}, tape)
+
+    def in_place(x: Traced, y: Any) -> Any:
+        return x.overwrite(forward(x, y)) if type(x.node.value) is np.ndarray else forward(x, y)
+
+    setattr(Traced, f"__{symbol}__", forward)
+    if symbol not in ("lt", "le", "gt", "ge", "eq", "ne"):
+        setattr(Traced, f"__r{symbol}__", lambda x, y: forward(y, x))
+        setattr(Traced, f"__i{symbol}__", in_place)
+
+
+for _pair in ["add:add", "sub:subtract", "mul:multiply", "truediv:divide", "pow:power", "matmul:matmul", "floordiv:floor_divide", "mod:remainder", "and:bitwise_and", "or:bitwise_or", "lt:less", "le:less_equal", "gt:greater", "ge:greater_equal", "eq:equal", "ne:not_equal"]:
+    _install(*_pair.split(":"))
+for _symbol, _name in {"neg": "negative", "pos": "positive", "abs": "abs", "invert": "invert"}.items():
+    setattr(Traced, f"__{_symbol}__", lambda x, name=_name: FOLLOW[name](x))

@@ -1,0 +1,120 @@
+"""Hold the given gradient against the best oracle available, at every point."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cache, partial
+
+import numpy as np
+
+from gradparity.checking.finding import Finding
+from gradparity.checking.intake.subject import Given, Subject
+from gradparity.checking.numerical import NumericalOracle
+from gradparity.checking.points import OWN, Point
+from gradparity.checking.traced import TracedOracle
+from gradparity.shared.tracing.program import Program
+from gradparity.shared.tracing.tape import UntraceableError
+from gradparity.shared.types import Array
+
+FINE_ENOUGH = 1e-10  # a resolution that more measuring need not improve
+COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
+
+
+@dataclass
+class Examination:
+    subject: Subject
+    findings: list[Finding]
+    oracles: list[str]
+    silent: dict[str, str] = field(default_factory=dict)  # why an oracle could not speak
+    traced: TracedOracle | None = None
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.wrong.any()]
+
+    def resolutions(self) -> Array:
+        """For each entry, the smallest relative error that some point would have shown."""
+        best = np.full(len(self.subject.x), np.inf)
+        for finding in self.findings:
+            if finding.measured:
+                size = np.abs(np.where(np.isnan(finding.truth), finding.given.flat, finding.truth))
+                # Twice, as the gradient's own rounding may lean against the error; twice again for a second look.
+                best = np.fmin(best, np.where(size > 0, 4 * finding.tolerance / size, np.inf))
+        return best
+
+
+def roughness(subject: Subject, point: Point) -> Array:
+    """The rounding noise of the given gradient: second differences between points a few float32 ulps apart."""
+    # All to one side, and in proportion, so that ties stay ties and no kink is crossed.
+    step = max(3e-7, 4 * subject.eps) * np.where(point.x == 0, point.scale, point.x)
+    samples = [subject.gradient(point.x + k * step).flat for k in range(1, 7)]
+    return np.asarray(np.nan_to_num(np.abs(np.diff(samples, 2, axis=0)).max(axis=0), posinf=0) / 2)
+
+
+def examine(
+    subject: Subject, points: list[Point], rng: np.random.Generator, edit: Callable[[Program], Program] | None = None
+) -> Examination:
+    givens = [
+        subject.code.first("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
+        for point in points
+    ]
+    # An overflow at a point of our choosing is no mistake in the derivation.
+    cases = [
+        (p, g)
+        for p, g in zip(points, givens, strict=True)
+        if p.name == OWN or not g.overflowed or _readable(subject, g)
+    ]
+    # A saturated 1 - sigmoid(z) is exactly 0 where the truth is tiny, so ordinary sizes set a floor.
+    ordinary = [np.abs(given.flat) for point, given in cases if point.name != OWN and not point.remote]
+    floor = np.nan_to_num(np.max(ordinary, axis=0), posinf=0) if ordinary else 0.0
+
+    def findings(oracle: TracedOracle | NumericalOracle, eps: float) -> list[Finding]:
+        found = []
+        for point, given in cases:
+            size = np.nan_to_num(np.abs(given.flat), posinf=0)
+            if point.remote:  # deep in saturation, that 0 is multiplied by the largest terms there are
+                size += (size * point.scale).max() / point.scale
+            slack = given.slack + 32 * eps * (floor + size)
+            finding = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
+            for block in subject.blocks:
+                finding.wrong[block.span] |= block.name in given.misshapen
+            found.append(finding)
+        return found
+
+    try:
+        traced = TracedOracle(subject, rng, edit)
+        result = Examination(
+            subject, findings(traced, max(subject.eps, traced.own_eps)), ["trace", "finite differences"], traced=traced
+        )
+        _confirm(result, traced)
+        return result
+    except UntraceableError as error:
+        if edit:
+            raise
+        numerical = NumericalOracle(subject, rng)
+        result = Examination(subject, findings(numerical, subject.eps), ["finite differences"], {"trace": str(error)})
+        result.oracles += ["complex step"] * numerical.used_complex_step
+        return result
+
+
+def _readable(subject: Subject, given: Given) -> bool:
+    return all(np.isfinite(given.flat[b.span]).all() for b in subject.blocks if b.name not in given.misshapen)
+
+
+def _confirm(result: Examination, traced: TracedOracle) -> None:
+    """Have every trace that the verdict rests on confirmed, and measure enough points to state a resolution."""
+    others_first = result.findings[1:] + result.findings[:1]
+    witness = result.failures[:1]
+    for finding in others_first:
+        on_edge = finding.bounds is not None or (finding.kinks and finding.point.name == OWN)
+        needed = not traced.confirmed or traced.program.branches or any(finding is failure for failure in witness)
+        if needed and not on_edge:
+            traced.confirm(finding.point, finding.truth)
+    if not traced.confirmed and not traced.edit:
+        raise UntraceableError("no numerical derivative was precise enough to confirm its trace")
+    for finding in others_first:
+        if not finding.measured:
+            finer = result.resolutions()
+            if witness or not (finer[finding.truth != 0] <= FINE_ENOUGH).all():
+                wrong = finding.wrong
+                traced.measure(finding)
+                finding.wrong = wrong

@@ -1,0 +1,57 @@
+"""What an oracle found at one point."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradparity.checking.intake.subject import Given
+from gradparity.checking.points import Point
+from gradparity.shared.tracing.program import Node, Program
+from gradparity.shared.types import Array
+
+
+@dataclass(frozen=True)
+class Probe:
+    """The true slope along a direction that moves only `entries`, each by its `weights`."""
+
+    entries: Array
+    weights: Array
+    slope: float
+    tolerance: float
+
+    def gap(self, gradient: Array) -> float:
+        return float(gradient[self.entries] @ self.weights - self.slope)
+
+    def passes(self, gradient: Array) -> bool:
+        return abs(self.gap(gradient)) <= self.tolerance
+
+
+@dataclass
+class Finding:
+    point: Point
+    given: Given
+    truth: Array  # NaN where only `probes` speak for an entry
+    tolerance: Array  # an error this large in one entry would show; infinite where none would
+    wrong: Array
+    measured: bool = True  # False if the gradient passed a stricter test before its rounding had to be measured
+    probes: list[Probe] = field(default_factory=list)
+    program: Program | None = None
+    kinks: list[Node] = field(default_factory=list)
+    # On a kink: the entries that have no single slope, and the lowest and highest valid ones.
+    bounds: tuple[Array, Array, Array] | None = None
+
+    @property
+    def error(self) -> Array:
+        return np.asarray(self.given.flat - self.truth)
+
+    def accepts(self, gradient: Array, span: slice, slack: float = 1.0) -> bool:
+        """Would this gradient pass in this block, on all that was measured there?"""
+        known = ~np.isnan(self.truth[span])
+        close = np.abs(gradient[span] - self.truth[span]) <= slack * self.tolerance[span]
+        probes = [probe for probe in self.probes if span.start <= probe.entries[0] < span.stop]
+        return bool(close[known].all()) and all(abs(p.gap(gradient)) <= slack * p.tolerance for p in probes)
+
+
+def outside(given: Array, truth: Array, tolerance: Array) -> Array:
+    """Entries that are judged and do not match. NaN and infinity never match."""
+    return np.asarray(np.isfinite(truth) & np.isfinite(tolerance) & ~(np.abs(given - truth) <= tolerance))

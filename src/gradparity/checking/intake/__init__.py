@@ -1,0 +1,1 @@
+"""Take code as people write it, and present it as two functions of one flat vector."""

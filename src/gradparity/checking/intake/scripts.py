@@ -1,0 +1,131 @@
+"""Run a user's file, and find its loss, its gradient and the point to check them at."""
+
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gradparity.checking.intake import calls, names
+from gradparity.checking.intake.layout import is_numeric
+from gradparity.checking.intake.passes import functions_of
+from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.tracing.sites import is_users
+
+MODULE = "gradparity_script"  # not __main__, so that the file's own training run is left out
+LOSS_WORDS = re.compile(r"(?i)loss|cost|objective|error|likelihood|nll|mse|entropy|energy|forward|^[fjl]$")
+GRADIENT_WORDS = re.compile(r"(?i)grad|deriv|backward|backprop|jac|prime|^d_?([fjl]|loss|cost)|^g$")
+NOT_A_GRADIENT = re.compile(r"(?i)descent|check|numeric|test|plot|train")
+STARTS = ("{}", "{}0", "{}_0", "{}_init", "initial_{}", "init_{}", "{}_initial", "{}_start", "{}_train")
+
+
+@dataclass
+class Script:
+    """What to pass to `check`."""
+
+    loss: Any
+    grad: Any
+    args: list[Any]
+    kwargs: dict[str, Any] = field(default_factory=dict)
+
+
+@contextmanager
+def load(path: Path, loss: str | None = None, grad: str | None = None, at: str | None = None) -> Iterator[Script]:
+    """Run the file. `loss`, `grad` and `at` are expressions in its names; what is left out is looked for."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    module = sys.modules[MODULE] = ModuleType(MODULE)
+    module.__file__ = str(path)
+    saved = sys.argv, sys.path[:]
+    sys.argv = [str(path)]
+    sys.path.insert(0, str(path.parent))
+    try:
+        with redirect_stdout(sys.stderr):
+            _run(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
+            found = _find(vars(module), path.name, loss, grad, at)
+        yield found
+    finally:
+        sys.argv, sys.path[:] = saved
+        sys.modules.pop(MODULE, None)
+
+
+def _run(what: str, run: Any) -> Any:
+    try:
+        return run()
+    except (Exception, SystemExit) as error:
+        raise calls.users_error(what, error) from None
+
+
+def _evaluate(option: str, text: str, scope: dict[str, Any]) -> Any:
+    if text.isidentifier():
+        one_of(f"name in {option}:", text, [name for name in scope if not name.startswith("__")])
+    return _run(f"{option} {text}", lambda: eval(text, scope))
+
+
+def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, at: str | None) -> Script:
+    functions = {name: f for name, f in scope.items() if inspect.isfunction(f) and f.__globals__ is scope}
+    gradients = [name for name in functions if GRADIENT_WORDS.search(name) and not NOT_A_GRADIENT.search(name)]
+    if loss is None:
+        losses = [name for name in functions if LOSS_WORDS.search(name) and not NOT_A_GRADIENT.search(name)]
+        objects = [name for name, thing in scope.items() if is_users(type(thing)) and _has_both(thing)]
+        plain = [name for name in losses if name not in gradients]
+        options = [name for name in plain if names.LOSS.match(name)] or plain or losses or objects
+        if len(options) != 1:
+            raise InputError(
+                f"Say which is the loss in {file} with --loss. It defines: {', '.join(options or functions) or 'no function'}."
+            )
+        loss = options[0]
+    found_loss = _evaluate("--loss", loss, scope)
+    gradients = [name for name in gradients if functions[name] is not found_loss]
+    forward = functions_of(found_loss, None)[0]
+    takes = [p for p in calls.parameters(forward) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+    if grad is not None:
+        found_grad = _evaluate("--grad", grad, scope)
+    elif len(gradients) < 2 or forward is not found_loss:
+        found_grad = functions[gradients[0]] if gradients and forward is found_loss else None
+    elif all(any(names.refers_to(name, p.name) for p in takes) for name in gradients):  # one for each parameter
+        found_grad = [functions[name] for name in gradients]
+    elif (
+        len(
+            likely := [
+                name for name in gradients if re.search(f"(?i)^(compute_)?grad(ient)?s?$|{re.escape(loss)}", name)
+            ]
+        )
+        == 1
+    ):
+        found_grad = functions[likely[0]]
+    else:
+        raise InputError(f"Say which is the gradient in {file} with --grad. It defines: {', '.join(gradients)}.")
+
+    args, kwargs = _arguments(at, scope) if at is not None else ([], {})
+    for p in takes[len(args) :]:
+        if p.name not in kwargs and p.default is p.empty:
+            spellings = [start.format(p.name) for start in STARTS] + ["params", "x0", "start"] * (len(takes) == 1)
+            name = next((name for name in spellings if is_numeric(scope.get(name))), None)
+            if name is None:
+                example = ", ".join(q.name for q in takes)
+                raise InputError(f'{file} has no value for {p.name}. Give the loss\'s arguments with --at "{example}".')
+            kwargs[p.name] = scope[name]
+    for p in takes[len(args) :]:  # by position where possible, so that a gradient with other names can follow
+        if p.name not in kwargs or p.kind is p.KEYWORD_ONLY:
+            break
+        args.append(kwargs.pop(p.name))
+    return Script(found_loss, found_grad, args, kwargs)
+
+
+def _has_both(thing: Any) -> bool:
+    return any(callable(getattr(thing, name, None)) for name in ("backward", "gradient", "grad", "loss"))
+
+
+def _arguments(at: str, scope: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    """--at is what would stand between the brackets of a call."""
+    call = f"(lambda *args, **kwargs: (list(args), kwargs))({at})"
+    found: tuple[list[Any], dict[str, Any]] = _run(f"--at {at}", lambda: eval(call, scope))
+    return found

@@ -1,0 +1,281 @@
+"""Decide what the parameters are, and where each one's gradient turns up."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optree
+
+from gradparity.checking.intake import calls, matching, names, places
+from gradparity.checking.intake.layout import is_array, is_numeric, require_numeric
+from gradparity.checking.intake.passes import Code
+from gradparity.checking.intake.places import Place
+from gradparity.shared.errors import InputError, one_of
+
+WHOLE = object()  # all that the gradient function returns
+
+
+@dataclass(frozen=True)
+class Wire:
+    """A parameter, and its gradient: returned (`key`), `stored` somewhere, or neither and so applied in place."""
+
+    place: Place
+    key: Any = None
+    stored: Place | None = None
+    labels: Sequence[str] = ()
+    stretch: slice | None = None  # of one flat vector that serves several parameters
+
+    def read(self, result: Any) -> Any:
+        if self.key is None:
+            return (self.stored or self.place).get()
+        if self.stretch is not None:
+            return np.ravel(np.asarray(result))[self.stretch]
+        return result if self.key is WHOLE else result[self.key]
+
+
+class Observation:
+    """One run of the gradient code at the user's point, and what it changed."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        functions = [code.loss.function, *(call.function for call in code.gradients)]
+        self.around: Callable[[], list[Place]] = lambda: [
+            *(place for function in functions for place in places.variables(function)),
+            *(places.inside(code.owner) if code.owner is not None else ()),  # last, so that self.W outranks a global W
+        ]
+        self.arguments = {name: Place(name, code.values, (name,), True) for name in code.loss.sources}
+        # One array under two names is one parameter, known by the later name.
+        distinct = {id(p.get()) if isinstance(p.get(), np.ndarray | dict | list) else p.name: p for p in self.around()}
+        self.others = {place.name: place for place in distinct.values() if place.name not in self.arguments}
+        self.before = {name: place.get() for name, place in (self.others | self.arguments).items()}
+        # Integer starts such as 0 would refuse W -= lr * dW, and that is not what is being asked.
+        try:
+            self._run(lambda value: value)
+        except Exception as error:
+            code.snapshot.restore()
+            try:
+                self._run(_as_floats)
+            except Exception:
+                raise calls.users_error("The gradient", error) from None
+        self.after = {place.name: place for place in self.around()}
+        now = {name: place.get() for name, place in (self.after | self.arguments).items()}
+        self.moved = {name for name, value in self.saved.items() if name in now and not _equal(value, now[name])}
+        self.result, self.left = copy.deepcopy(
+            (self.result, {name: now[name] for name in self.after if names.differentiated(name)})
+        )
+        code.values.update({name: self.before[name] for name in self.arguments})
+        code.snapshot.restore()
+
+    def _run(self, convert: Callable[[Any], Any]) -> None:
+        code = self.code
+
+        def renew() -> None:
+            for name, place in self.arguments.items():
+                place.set(convert(self.before[name]))
+
+        def between() -> None:
+            # What the forward pass replaced is its cache, not a parameter.
+            now = {place.name: place.get() for place in self.around()}
+            self.cached = {name for name, value in now.items() if value is not self.before.get(name)}
+            if code.owner is not None or len(code.gradients) == 1:
+                self.saved = {name: _small_copy(place.get()) for name, place in (self.others | self.arguments).items()}
+
+        self.cached: set[str] = set()
+        self.saved: dict[str, Any] = {}
+        self.result = code.backward(renew, between)
+
+    def stored_for(self, name: str) -> Place | None:
+        """Where the gradient code left this parameter's gradient, as self.dW for self.W."""
+        found = [
+            place
+            for other, place in self.after.items()
+            if other != name and other in self.left and names.plain(name) in names.differentiated(other)
+        ]
+        found.sort(key=lambda place: (name.split(".")[-1] not in place.name, len(place.path)))
+        return found[0] if found else None
+
+    def candidates(self) -> dict[str, Place]:
+        """What could be a parameter, besides the arguments."""
+        return {name: place for name, place in self.others.items() if name not in self.cached}
+
+
+def _as_floats(value: Any) -> Any:
+    return optree.tree_map(lambda leaf: leaf * 1.0, value) if is_numeric(value) else value
+
+
+def _small_copy(value: Any) -> Any:
+    return _Fingerprint(value) if is_numeric(value) else None
+
+
+class _Fingerprint:
+    """Enough of a value to tell whether a step moved it, without copying a large table."""
+
+    def __init__(self, value: Any) -> None:
+        leaves = [
+            np.ravel(np.asarray(leaf))
+            for leaf in optree.tree_leaves(value)
+            if isinstance(leaf, np.ndarray | int | float | np.number)
+        ]
+        self.samples = [leaf[:: 1 + leaf.size // 4096].tobytes() for leaf in leaves]
+
+
+def _equal(saved: _Fingerprint | None, value: Any) -> bool:
+    return saved is None or saved.samples == _Fingerprint(value).samples
+
+
+def wire(seen: Observation, wrt: Sequence[str]) -> list[Wire]:
+    code = seen.code
+    known = seen.others | seen.arguments
+    wanted = [known[one_of("parameter in wrt:", name, known)] for name in wrt] or _infer(seen)
+    if len({place.name for place in wanted}) < len(wanted):
+        raise InputError("wrt names a parameter twice.")
+    for place in wanted:
+        require_numeric(place.name, seen.before[place.name])
+    stored = {place.name: seen.stored_for(place.name) for place in wanted}
+    applied = {p.name for p in wanted if p.name in seen.moved and (seen.result is None or not p.is_argument)}
+    returned = [place for place in wanted if place.name not in applied and not stored[place.name]]
+    wires = {place.name: Wire(place, stored=None if place.name in applied else stored[place.name]) for place in wanted}
+    # What a function returns outranks a variable that only happens to be called dx.
+    for group in ([place for place in wanted if place.name not in applied], returned):
+        if group and (found := _returned(seen, group, strict=group is not returned and len(group) > len(returned))):
+            return list((wires | {w.place.name: w for w in found}).values())
+    if returned and not (seen.result is None and code.gradients and rate_place(code, seen.others)):
+        raise InputError(_not_found(code, seen.result, returned))
+    return list(wires.values())
+
+
+def _returned(seen: Observation, group: list[Place], strict: bool) -> list[Wire]:
+    """Wires to what was returned. Unless `strict`, a wrong shape is let through, to be reported as a mistake."""
+    result, labels = seen.result, seen.code.labels
+    values = {place.name: seen.before[place.name] for place in group}
+    found = matching.pieces(result, labels)
+    named_part = any(matching.fits(p.value, values[group[0].name]) for p in matching.by_name(found, list(values)))
+    if len(group) == 1 and matching.fits(result, values[group[0].name], labels) and not named_part:
+        return [Wire(group[0], WHOLE, labels=labels)]
+    if len(group) > 1 and is_array(result) and all(is_array(value) for value in values.values()):
+        ends = np.cumsum([0, *(np.size(value) for value in values.values())]).tolist()
+        fitting = ends[-1] == np.size(result)
+        return [Wire(place, WHOLE, stretch=slice(*ends[i : i + 2])) for i, place in enumerate(group) if fitting]
+    if (
+        len(group) > 1
+        and len(found) == 2
+        and (inner := [p for p in found if len(matching.pieces(p.value)) == len(group)])
+    ) and not matching.assignments(found, values):  # (loss, (dw, db))
+        chosen = matching.select(matching.pieces(inner[0].value), values, [])
+        return [_Nested(place, (inner[0].key, piece.key)) for place, piece in zip(group, chosen, strict=False)]
+    numeric = [piece for piece in found if is_numeric(piece.value)]
+    if len(numeric) == len(group) + 1:  # the gradient function returns the loss as well
+        numeric = [piece for piece in numeric if not _is_the_loss(seen.code, piece)] or numeric
+    chosen = matching.select(numeric, values, list(seen.arguments)) or matching.select(
+        found, values, list(seen.arguments)
+    )
+    if chosen and (not strict or all(matching.fits(p.value, v) for p, v in zip(chosen, values.values(), strict=True))):
+        return [Wire(place, piece.key) for place, piece in zip(group, chosen, strict=True)]
+    return [Wire(group[0], WHOLE, labels=labels)] if len(group) == 1 and is_numeric(result) and not strict else []
+
+
+class _Nested(Wire):
+    def read(self, result: Any) -> Any:
+        return result[self.key[0]][self.key[1]]
+
+
+def _is_the_loss(code: Code, piece: matching.Piece) -> bool:
+    array = matching.as_array(piece.value)
+    if array is None or array.size != 1 or code.sample.size != 1:
+        return False
+    return bool(names.LOSS.match(piece.label)) or array.item() == code.sample.item()
+
+
+def _infer(seen: Observation) -> list[Place]:
+    """The parameters, where names and shapes leave no doubt."""
+    code, result = seen.code, seen.result
+    arguments = {name: place for name, place in seen.arguments.items() if is_numeric(seen.before[name])}
+    others = seen.candidates()
+    kept = {
+        name: place
+        for name, place in (others | arguments).items()
+        if (name in seen.moved and (result is None or name in others)) or seen.stored_for(name)
+    }
+    if code.owner is None and result is not None and arguments:
+        kept = {}  # a plain function's gradient is what it returns
+    kept = {name: p for name, p in kept.items() if not any(seen.stored_for(other) == p for other in kept)}
+    kept = {
+        name: p
+        for name, p in kept.items()
+        if np.asarray(optree.tree_leaves(seen.before[name])[0]).dtype.kind == "f" or name not in seen.moved
+    }
+    kept = {name: p for name, p in kept.items() if not any(name.startswith(f"{outer}.") for outer in kept)}
+    if result is None and kept:
+        return list(kept.values())
+    if (
+        len(seen.arguments) == 1
+        and not kept
+        and (code.owner is None or matching.fits(result, *(seen.before[n] for n in seen.arguments)))
+    ):
+        return list(seen.arguments.values())
+
+    found = [piece for piece in matching.pieces(result, code.labels) if is_numeric(piece.value)]
+    if code.gradients:
+        found = [piece for piece in found if not _is_the_loss(code, piece)] if len(found) > 1 else found
+    whole = matching.Piece(WHOLE, code.labels[0] if len(code.labels) == 1 else "", result)
+    ways: set[frozenset[str]] = set()
+    for pool in (arguments, others):
+        values = {name: seen.before[name] for name in pool}
+        for offered in ([whole], found):
+            named = [name for name in pool if any(names.refers_to(piece.label, name) for piece in offered)]
+            if offered and len(named) == len(offered) and matching.by_name(offered, named):
+                return list((kept | {name: pool[name] for name in named}).values())
+    for pool in (arguments, others):
+        values = {name: seen.before[name] for name in pool}
+        ways = {
+            frozenset(way) for offered in ([whole], found) if offered for way in matching.assignments(offered, values)
+        }
+        if len(ways) == 1:
+            return list((kept | {name: place for name, place in pool.items() if name in next(iter(ways))}).values())
+        if ways:
+            break
+    if kept:
+        return list(kept.values())
+    if result is None:
+        raise InputError(_not_found(code, result, []))
+    options = [tuple(name for name in seen.before if name in way) for way in ways] or [
+        (name,) for name in arguments or others
+    ]
+    shown = " or ".join(f"wrt={(way[0] if len(way) == 1 else way)!r}" for way in sorted(options)[:6]) or "wrt=NAME"
+    raise InputError(f"The gradient's shape does not tell what it is taken with respect to. Pass {shown}.")
+
+
+def _not_found(code: Code, result: Any, missing: list[Place]) -> str:
+    wanted = ", ".join(place.name for place in missing) or "the parameters"
+    if not code.gradients and result is None:
+        return f"No gradient was given, and {calls.title(code.loss.function)} returns only a loss."
+    if result is None:
+        return (
+            f"The gradient function returns None, and neither stores a gradient of {wanted} "
+            "(as self.dW would be for self.W) nor updates it."
+        )
+    return f"Cannot tell which part of the {type(result).__name__} returned is the gradient of {wanted}. Return one for each, in wrt's order."
+
+
+def rate_place(code: Code, around: dict[str, Place]) -> Place | None:
+    """Where the gradient code finds a learning rate, if it has one."""
+    for name in code.values:
+        given_as = [
+            p.name
+            for call in code.gradients
+            for p, source in zip(calls.parameters(call.function), call.positional, strict=False)
+            if source == name
+        ]
+        if name not in code.loss.sources and {name, *given_as} & set(names.RATES):
+            return Place(name, code.values, (name,), True)
+    return next(
+        (
+            place
+            for rate in names.RATES
+            for name, place in around.items()
+            if name.split(".")[-1] == rate and np.isscalar(place.get())
+        ),
+        None,
+    )

@@ -1,0 +1,69 @@
+"""What a check found, and how it reads in a terminal, a pytest failure and a notebook."""
+
+import html
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradparity.shared.text import plain, printable
+
+
+@dataclass(frozen=True)
+class Cause:
+    """`factor` is given / true: for the whole of `param`, or for the term that the message names."""
+
+    kind: str
+    param: str | None
+    factor: float | None
+    message: str
+    place: str | None = None  # file:line of the operation that is blamed
+    operation: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)  # its Site's code and offset
+
+
+@dataclass(repr=False)
+class Report:
+    verdict: str
+    causes: list[Cause] = field(default_factory=list)
+    expected: Any = None
+    oracles: list[str] = field(default_factory=list)
+    resolution: float = float("inf")
+    summary: str = ""
+    point: Any = None  # shaped like the parameters: where a wrong gradient shows
+    errors: dict[str, dict[str, float]] = field(default_factory=dict)  # parameter -> oracle -> relative error
+    silent: dict[str, str] = field(default_factory=dict)  # oracle -> why it could not speak
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict in ("correct", "approximate")
+
+    def __bool__(self) -> bool:
+        """So that `assert gp.check(...)` cannot pass on a wrong gradient."""
+        return self.ok
+
+    @property
+    def remarks(self) -> list[str]:
+        """All that follows the verdict's own line."""
+        lines = [*self.notes, *(f"No {oracle}: {reason}." for oracle, reason in self.silent.items())]
+        if self.oracles:
+            finest = f" An error of {self.resolution:.0e} in one entry would have shown." if self.ok else ""
+            lines.append(f"Truth from: {', '.join(self.oracles)}.{finest}")
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        """The report in strict JSON's types."""
+        causes = [
+            {"kind": c.kind, "param": c.param, "factor": c.factor, "message": c.message, "place": c.place}
+            for c in self.causes
+        ]
+        return dict(plain({**vars(self), "ok": self.ok, "causes": causes}))
+
+    def __repr__(self) -> str:
+        return printable("\n  ".join([f"{self.verdict.upper()}  {self.summary}", *self.remarks]))
+
+    def _repr_html_(self) -> str:
+        colour = {"wrong": "#d33", "inconclusive": "#b80"}.get(self.verdict, "#2a5")
+        remarks = "".join(f"<li>{html.escape(line)}</li>" for line in self.remarks)
+        return (
+            f'<div style="border-left: 4px solid {colour}; padding-left: .8em">'
+            f'<b style="color: {colour}">{self.verdict.upper()}</b> {html.escape(self.summary)}<ul>{remarks}</ul></div>'
+        )

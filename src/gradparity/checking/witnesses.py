@@ -1,0 +1,79 @@
+"""Ask the frameworks for the same gradient. They are witnesses, never the judge."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from gradparity.backends import registry
+from gradparity.backends.replay import FRAMEWORKS, replay
+from gradparity.checking.examination import Examination
+from gradparity.checking.finding import Finding, outside
+from gradparity.checking.report import Report
+from gradparity.checking.traced import unflatten
+from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.quirks import conventions
+from gradparity.shared.types import Array
+
+
+def requested(backends: str | Iterable[str] | None) -> list[str]:
+    if backends == "all":
+        return [name for name in FRAMEWORKS if name in registry.installed()]
+    names = [backends] if isinstance(backends, str) else list(backends or ())
+    chosen = [name for name in dict.fromkeys(names) if one_of("backend", name, ("numpy", *FRAMEWORKS)) != "numpy"]
+    for name in chosen:
+        registry.load(name, "replay")  # one that was asked for by name must be there
+    return chosen
+
+
+def relative_errors(found: Examination, finding: Finding, truth: Array) -> dict[str, float]:
+    """For each block, the largest error over the largest true entry."""
+    errors = {}
+    for block in found.subject.blocks:
+        known = ~np.isnan(finding.truth[block.span])
+        given, true = finding.given.flat[block.span][known], truth[block.span][known]
+        size = np.maximum(np.abs(true), np.nan_to_num(finding.tolerance[block.span][known], posinf=0)).max(initial=0)
+        error = np.abs(given - true).max(initial=0) if known.any() else np.nan
+        errors[block.name] = 0.0 if error == 0 else float(error / size)
+    return errors
+
+
+def consult(frameworks: list[str], found: Examination, finding: Finding, report: Report) -> None:
+    """Add each framework's gradient at this finding's point to the report."""
+    program, dissenters = finding.program, []
+    for name in frameworks:
+        if program is None or found.traced is None:
+            report.silent[name] = "it needs a trace"
+            continue
+        try:
+            built = replay(name, program)
+            with built.scope():
+                _, grads = built.value_and_grad(built.tensors(unflatten(program, finding.point.x)))
+                theirs = np.concatenate([built.array(g).ravel() for g in grads], dtype=float)
+        except InputError as error:
+            report.silent[name] = str(error).rstrip(".")
+            continue
+        except Exception as error:  # each framework has its own kinds, and its failure is not the user's
+            report.silent[name] = f"it cannot run this trace ({type(error).__name__}: {str(error).splitlines()[0]})"
+            continue
+        for block, error_size in relative_errors(found, finding, theirs).items():
+            report.errors[block][name] = error_size
+        if not finding.measured:
+            found.traced.measure(finding)
+        if outside(theirs, finding.truth, finding.tolerance).any() or not np.isfinite(theirs).all():
+            dissenters.append(name)
+        else:
+            report.oracles.append(name)
+    named = conventions(node.op.name for node in finding.kinks)
+    if dissenters:
+        why = " ".join(named) or " ".join(conventions(["where"]))
+        report.notes.append(
+            f"Automatic differentiation in {' and '.join(dissenters)} is not the mathematics' answer here. {why}"
+        )
+    elif (
+        frameworks
+        and finding.kinks
+        and len({tuple(row.get(name) for row in report.errors.values()) for name in frameworks}) > 1
+    ):
+        spread = max(np.ptp([row[name] for name in frameworks if name in row] or [0]) for row in report.errors.values())
+        if spread > 1e-6:
+            report.notes.append(f"The frameworks pick different valid slopes here. {' '.join(named)}")

@@ -1,0 +1,137 @@
+"""Every row of the operation table, and every function that the tracer follows, on every backend."""
+
+import math
+
+import numpy as np
+import pytest
+from helpers import FRAMEWORKS, require
+
+from gradparity.backends.replay import replay
+from gradparity.shared.tracing import reverse, tape
+from gradparity.shared.tracing.operations import OPERATIONS
+from gradparity.shared.tracing.trace import trace
+
+A = np.arange(12.0).reshape(4, 3) / 7 - 0.6
+X = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
+
+
+def written_through_views(x):
+    out = np.zeros((3, 3))
+    row = out[1]
+    row += x[0]
+    out[2][0] = x[1, 1] ** 2
+    out.T[2] = row * 2
+    out.reshape(-1)[[0, 0, 4]] = x[2]
+    return out + row
+
+
+def overwritten(x):
+    y = np.asarray(x)
+    y -= x.max()
+    np.exp(x, out=x)
+    x[x < 0.7] *= 3
+    np.fill_diagonal(y, 2)
+    return y
+
+
+EXPRESSIONS = [
+    "(x + 1 - x[0]) * x[:, :1] / (2 + x) + (-x) ** 2 + x**2.5 + 2**x + x**x + x % 0.3",
+    "np.sqrt(x) + np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.log2(x) + np.log10(x) + np.exp2(x)",
+    "np.sin(x) + np.cos(x) + np.tan(x) + np.sinh(x) + np.cosh(x) + np.tanh(x) + np.hypot(x, 2)",
+    "np.arcsin(x) + 2 * np.arccos(x) + np.arctan(x) + np.arctanh(x) + np.reciprocal(x)",
+    "sp.expit(x) + sp.erf(x) + sp.gammaln(x) + np.logaddexp(x, x[0]) + sp.logit(x) + sp.ndtr(x) + sp.log_expit(x)",
+    "sp.softmax(x, axis=1) + sp.log_softmax(x, axis=0) + sp.logsumexp(x) + sp.xlogy(np.eye(3), x) + sp.xlog1py(x, x)",
+    "abs(x - 0.5) + np.maximum(x, 0.5) + np.minimum(0.4, x) + np.clip(x, 0.3, 0.7) + x.clip(max=0.6)",
+    "np.where((x > 0.3) & (x <= 0.7) | ~(x >= 0.2), x**3, np.sin(x)) + x * (x < 0.5) * (x != 2) + (x == 2)",
+    "np.sign(x - 0.5) * x + np.floor(3 * x) * x + (x > 0.5).astype(float) * x + x[x.argmax(1)]",
+    "x.sum(0) + x.mean(axis=1, keepdims=True) + x.prod() + x.prod(1) + x.max(1) + np.amin(x) + np.sum(x, (0, 1))",
+    "x.cumsum(1) + x.var(0, ddof=1) + x.std() + np.average(x, 0, weights=[1, 2, 3]) + np.diff(x).sum()",
+    "np.linalg.norm(x) + np.linalg.norm(x, 1, axis=0) + np.linalg.norm(x[0], 3) + np.linalg.norm(x[1], np.inf)",
+    "A.dot(x) @ x[0] + x[1] @ x @ x[2] + np.outer(x[0], x[1]).trace() + np.vdot(x, x) + np.inner(x[0], A)",
+    "np.einsum('ij,kj,k->i', x, A, A[:, 0]) + np.einsum('ij->j', x) + np.tensordot(x, x) + np.einsum('ij,jk', x, x)",
+    "np.stack([x, x**2]) @ x + np.dot(np.stack([x, x]), x[0])[..., None]",
+    "np.linalg.inv(x) + np.linalg.solve(x, A[0]) + np.linalg.slogdet(x)[1] + np.linalg.det(x)",
+    "x.reshape(1, 9)[0, ::-1] * x.T.ravel() + x.flatten('F') + np.squeeze(x[None]).reshape(-1, order='F')",
+    "np.transpose(np.stack([x, 2 * x], 1), (2, 0, 1)).ravel() * np.arange(18)",
+    "np.concatenate([x, A])[2:5] + np.vstack([x[0], x[1:] ** 2]) + np.c_[x[:, 0], np.ones(3), x[:, 1]]",
+    "np.r_[1.0, x[0]] * np.append(x[1], 2) + np.hstack([x[2], x[0, 0]]) + np.pad(x[0], (1, 0))",
+    "np.roll(x, 1, 0) * np.flip(x) + np.triu(x) + np.diag(np.diag(x)) + np.sort(x) + np.tile(x[0], (3, 1))",
+    "x[[0, 0, 2], [1, 1, 0]] + np.repeat(x[0], 1) + np.split(x, 3)[1][0] + np.delete(x, 0, 0).sum(0)",
+    "np.array([[x[0, 0], 1], [math.exp(x[0, 1]), math.log(x[1, 1], 3)]]) + max(x[0, 0], 0.5) + min(x[1])",
+    "float(x[0, 0]) * x.item(4) + sum(v**2 for v in x[1].tolist()) + math.fsum(x[0]) + np.polyval(x[0], 2.0)",
+    "np.asarray(np.matrix(A) * np.matrix(x) * np.matrix(x)[:, 0]) + np.multiply(np.asmatrix(x), 2).sum(0).A1",
+    "written_through_views(x)",
+    "overwritten(x)",
+]
+
+
+def as_loss(expression):
+    function = eval(f"lambda x: {expression}", globals())
+    weights = np.cos(np.arange(np.size(function(X.copy())))).reshape(np.shape(function(X.copy())))
+    return lambda x: np.sum(function(x) * weights)
+
+
+def traced(loss):
+    x = X.copy()
+    return trace(lambda copy: copy(loss)(copy(x)), {"x": x})
+
+
+def test_the_expressions_use_the_whole_table():
+    used = {node.op.name for expression in EXPRESSIONS for node in traced(as_loss(expression)).varying}
+    assert used >= OPERATIONS.keys()
+
+
+@pytest.mark.parametrize("backend", ["numpy", *FRAMEWORKS])
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_value_and_gradient(expression, backend):
+    require(backend)
+    loss = as_loss(expression)
+    program = traced(loss)
+    values = program.run([X])
+    value, gradient = values[program.output], reverse.gradient(program, values)
+    assert value == pytest.approx(loss(X.copy()), rel=1e-12)
+    if backend == "numpy":
+        steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
+        differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in steps]
+        np.testing.assert_allclose(gradient, differences, rtol=1e-6, atol=1e-7)
+    else:
+        built = replay(backend, program)
+        with built.scope():
+            theirs, (their_gradient,) = built.value_and_grad(built.tensors([X]))
+            assert float(theirs) == pytest.approx(value, rel=1e-12)
+            np.testing.assert_allclose(built.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
+
+
+def test_operations_know_their_source():
+    def loss(x):
+        total = np.tanh(x).sum()
+        return total * math.pi
+
+    tanh, total, _ = traced(loss).varying
+    assert (tanh.site.text, tanh.site.line) == ("np.tanh(x)", loss.__code__.co_firstlineno + 1)
+    assert (tanh.site.variable, total.site.variable) == (None, "total")
+
+
+def swallowing(x):
+    try:
+        return x.sum() + x[0, 0].__float__()
+    except Exception:
+        return x.sum()
+
+
+@pytest.mark.parametrize(
+    ("loss", "reason"),
+    [
+        (swallowing, "plain float"),
+        (lambda x: np.fft.fft(x).real.sum(), "no rule for fft"),
+        (lambda x: sum(x[0, 0] * i for i in range(tape.MAX_OPERATIONS)), "more than 20,000 operations"),
+    ],
+)
+def test_what_cannot_be_followed_is_refused(loss, reason):
+    with pytest.raises(tape.UntraceableError, match=reason):
+        traced(loss)
+
+
+def test_python_branches_are_noted():
+    assert traced(lambda x: x.sum() if x[0, 0] > 0 else x.mean()).branches
+    assert not traced(lambda x: np.where(x > 0, x, 0).sum() if len(x) > 2 else 0).branches
