@@ -80,7 +80,8 @@ kink("max with a tie", [1.0, 1.0], (0, 1), ("x.max(dim=0).values", "x.max()", "t
      "Tied maxima share the slope, except in torch's max(dim), which gives it all to the first.",
      _ANY + "use amax in torch.", ("x.amax(dim=0)", "", ""), on="max min")
 kink("stable logistic loss at 0", 0.0, -0.5,
-     ("x.clamp(min=0) - x + torch.log1p(torch.exp(-x.abs()))", "jnp.maximum(x, 0) - x + jnp.log1p(jnp.exp(-jnp.abs(x)))",
+     ("x.clamp(min=0) - x + torch.log1p(torch.exp(-x.abs()))",
+      "jnp.maximum(x, 0) - x + jnp.log1p(jnp.exp(-jnp.abs(x)))",
       "tf.maximum(x, 0) - x + tf.math.log1p(tf.exp(-tf.abs(x)))"),
      "Where two kinks cancel, as in max(z, 0) + log1p(exp(-abs(z))), the function is smooth, but each kink gets its "
      "own convention and the sum can be wrong.",
@@ -101,7 +102,8 @@ nan("norm at 0", [0.0, 0.0], (-1, 1), ("torch.linalg.norm(x)", "jnp.linalg.norm(
     "Put a small constant inside the root.",
     ("torch.sqrt((x * x).sum() + 1e-30)", "jnp.sqrt((x * x).sum() + 1e-30)", "tf.sqrt(tf.reduce_sum(x * x) + 1e-30)"),
     on="sqrt")
-nan("squared norm at 0", [0.0, 0.0], [0, 0], ("torch.linalg.norm(x) ** 2", "jnp.linalg.norm(x) ** 2", "tf.norm(x) ** 2"),
+nan("squared norm at 0", [0.0, 0.0], [0, 0], ("torch.linalg.norm(x) ** 2", "jnp.linalg.norm(x) ** 2",
+     "tf.norm(x) ** 2"),
     "The square is smooth, but it is reached through the norm's root.",
     "Sum the squares directly.", "x * x")
 nan("x**0.0 at 0", 0.0, 0, "x ** 0.0",
@@ -114,7 +116,8 @@ nan("where around sqrt", -1.0, 0, "np.where(x > 0, np.sqrt(x), np.zeros_like(x))
 nan("std of a constant", [2.0, 2.0], (-0.5, 0.5), ("x.std(correction=0)", "x.std()", "tf.math.reduce_std(x)"),
     "The deviation is the root of a variance of 0.",
     "Add an epsilon to the variance.",
-    ("torch.sqrt(x.var(correction=0) + 1e-30)", "jnp.sqrt(x.var() + 1e-30)", "tf.sqrt(tf.math.reduce_variance(x) + 1e-30)"))
+    ("torch.sqrt(x.var(correction=0) + 1e-30)", "jnp.sqrt(x.var() + 1e-30)",
+     "tf.sqrt(tf.math.reduce_variance(x) + 1e-30)"))
 nan("log(1 + exp(x)) far out", 800.0, 1,
     ("torch.log(1 + torch.exp(x))", "jnp.log(1 + jnp.exp(x))", "tf.math.log(1 + tf.exp(x))"),
     "exp overflows, and the chain rule divides infinity by infinity.",
@@ -150,11 +153,13 @@ precision = _topic("Default precision", "default")
 precision("a Python 0.1", None, 0.1, ("torch.tensor(0.1)", "jnp.array(0.1)", "tf.constant(0.1)"),
           "All three make float32 from a Python float.",
           "Give the dtype. JAX also needs 64-bit mode.",
-          ("torch.tensor(0.1, dtype=torch.float64)", "jax.enable_x64(True)(jnp.array)(0.1)", "tf.constant(0.1, tf.float64)"))
+          ("torch.tensor(0.1, dtype=torch.float64)", "jax.enable_x64(True)(jnp.array)(0.1)",
+           "tf.constant(0.1, tf.float64)"))
 precision("a float64 array", None, 0.1,
           ("torch.tensor(np.array(0.1))", "jnp.array(np.array(0.1))", "tf.constant(np.array(0.1))"),
           "Without 64-bit mode, JAX turns float64 into float32 in silence.",
-          "Wrap the outermost call in jax.enable_x64(True).", ("", "jax.enable_x64(True)(jnp.array)(np.array(0.1))", ""))
+          "Wrap the outermost call in jax.enable_x64(True).", ("", "jax.enable_x64(True)(jnp.array)(np.array(0.1))",
+           ""))
 precision("casting 0.1 to float64", None, 0.1,
           ("torch.as_tensor(0.1, dtype=torch.float64)", "", "tf.cast(0.1, tf.float64)"),
           "tf.cast first makes a float32 tensor, and then widens it.",

@@ -4,6 +4,7 @@
 function, `X` and `math` can be things that do. The originals are never touched.
 """
 
+import builtins
 import dis
 import enum
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from types import (
     ModuleType,
     SimpleNamespace,
 )
-from typing import Any
+from typing import Any, cast
 
 from gradparity.shared.tracing.sites import is_library, is_users
 
@@ -105,7 +106,7 @@ class Copier:
             return thing if is_library(getattr(thing, "__file__", None)) else self._keep(thing, _Module(self, thing))
         if isinstance(thing, type):
             return self._class(thing) if is_users(thing) and not issubclass(thing, enum.Enum | BaseException) else thing
-        if kind is SimpleNamespace or (is_users(kind) and kind.__new__ is object.__new__):
+        if kind is SimpleNamespace or (is_users(kind) and cast(Any, kind).__new__ is object.__new__):
             made = self._keep(thing, SimpleNamespace() if kind is SimpleNamespace else object.__new__(self._copy(kind)))
             for key, item in attributes(thing).items():
                 object.__setattr__(made, key, self._copy(item, key))
@@ -120,9 +121,7 @@ class Copier:
     def _function(self, function: FunctionType) -> FunctionType:
         source = function.__globals__
         if id(source) not in self.copies:
-            self._keep(
-                source, {"__name__": source.get("__name__"), "__builtins__": self.builtins() or function.__builtins__}
-            )
+            self._keep(source, {"__name__": source.get("__name__"), "__builtins__": self.builtins() or vars(builtins)})
         scope, code = self.copies[id(source)], function.__code__
         fresh = [
             (name, cell)

@@ -91,7 +91,8 @@ def _reduction(name: str, rule: str, tex: str, torch: str = "", module: str = "n
 _binary("add", "x + y", "g", "g", tex=r"\bar x = \bar u, \quad \bar y = \bar u")
 _binary("subtract", "x - y", "g", "-g", tex=r"\bar x = \bar u, \quad \bar y = -\bar u")
 _binary("multiply", "x * y", "g * y", "g * x", tex=r"\bar x = \bar u \, y, \quad \bar y = \bar u \, x")
-_binary("divide", "x / y", "g / y", "-g * out / y", tex=r"\bar x = \frac{\bar u}{y}, \quad \bar y = -\frac{\bar u \, u}{y}")
+_binary("divide", "x / y", "g / y", "-g * out / y",
+        tex=r"\bar x = \frac{\bar u}{y}, \quad \bar y = -\frac{\bar u \, u}{y}")
 _binary("power", "x ** y", "g * y * x ** (y - (y != 0))", "g * out * np.log(x + (x == 0))",
         tex=r"\bar x = \bar u \, y \, x^{y - 1}, \quad \bar y = \bar u \, u \log x")
 _unary("negative", "-g", r"-\bar u", "-x")
@@ -159,7 +160,8 @@ _row("inner", "x, y", "x @ y", "g * y", "g * x",
 _row("matvec", "x, y", "x @ y", "np.outer(g, y)", "x.T @ g",
      tex=r"\bar x = \bar u \, y^\top, \quad \bar y = x^\top \bar u", tensorflow="tf.linalg.matvec(x, y)")
 _row("vecmat", "x, y", "x @ y", "y @ g", "np.outer(x, g)",
-     tex=r"\bar x = y \, \bar u, \quad \bar y = x \, \bar u^\top", tensorflow="tf.linalg.matvec(y, x, transpose_a=True)")
+     tex=r"\bar x = y \, \bar u, \quad \bar y = x \, \bar u^\top",
+     tensorflow="tf.linalg.matvec(y, x, transpose_a=True)")
 _row("matmul", "x, y", "x @ y", "g @ y.T", "x.T @ g", tex=r"\bar x = \bar u \, y^\top, \quad \bar y = x^\top \bar u")
 _row("einsum", "x, y, to_out, to_x, to_y", "np.einsum(to_out, x, y)", "np.einsum(to_x, g, y)", "np.einsum(to_y, g, x)",
      tex=r"\bar x = \sum \bar u \, y, \quad \bar y = \sum \bar u \, x", tensorflow="tf.einsum(to_out, x, y)")

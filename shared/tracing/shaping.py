@@ -163,7 +163,10 @@ FOLLOW.update(
 FOLLOW["asanyarray"] = FOLLOW["ascontiguousarray"] = FOLLOW["asarray"]
 for _name in ["squeeze", "expand_dims", "atleast_1d", "atleast_2d"]:
     FOLLOW[_name] = partial(_reshaped_by, getattr(np, _name))
-for _name in ["swapaxes", "moveaxis", "flip", "fliplr", "flipud", "roll", "rot90", "tile", "repeat", "broadcast_to", "take", "take_along_axis", "delete", "diagonal", "split", "array_split", "hsplit", "vsplit"]:
+for _name in (
+    "swapaxes", "moveaxis", "flip", "fliplr", "flipud", "roll", "rot90", "tile", "repeat", "broadcast_to",
+    "take", "take_along_axis", "delete", "diagonal", "split", "array_split", "hsplit", "vsplit",
+):  # fmt: skip
     FOLLOW[_name] = partial(_rearranged_by, getattr(np, _name))
 for _name in ("diag", "triu", "tril", "pad"):
     FOLLOW[_name] = partial(_padded_by, getattr(np, _name))

@@ -15,17 +15,9 @@ from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-_LIBRARIES = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        str(Path(__file__).parent.parent),  # these two differ in an editable install
-        *sys.modules["gradparity"].__path__,
-    )
-) + ("<frozen",)
-
+_OURS = (str(Path(__file__).parent.parent), *sys.modules["gradparity"].__path__)  # two places in an editable install
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+_LIBRARIES = ("<frozen", *(os.path.join(folder, "") for folder in _OURS + _INSTALLED))
 
 # Packages that are never the user's own, even when the loss is one of their functions
 _FOREIGN = {"numpy", "scipy", "sklearn", "pandas", "torch", "jax", "tensorflow", "keras", "numba", "autograd"}

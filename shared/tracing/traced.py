@@ -75,7 +75,7 @@ class Traced:
 
     def __bool__(self) -> bool:
         if self.node.active:
-            return bool(self != 0)
+            return bool(apply("not_equal", self, 0))
         # A test of the data is most often a check of its shape, which does not tie the program to it.
         return bool(self.tape.reveal(self.node) if self.node.varies else self.node.value)
 
@@ -255,7 +255,12 @@ def _install(symbol: str, name: str) -> None:
         setattr(Traced, f"__i{symbol}__", in_place)
 
 
-for _pair in ["add:add", "sub:subtract", "mul:multiply", "truediv:divide", "pow:power", "matmul:matmul", "floordiv:floor_divide", "mod:remainder", "and:bitwise_and", "or:bitwise_or", "lt:less", "le:less_equal", "gt:greater", "ge:greater_equal", "eq:equal", "ne:not_equal"]:
-    _install(*_pair.split(":"))
+OPERATORS = {
+    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power", "matmul": "matmul",
+    "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
+    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
+}  # fmt: skip
+for _symbol, _name in OPERATORS.items():
+    _install(_symbol, _name)
 for _symbol, _name in {"neg": "negative", "pos": "positive", "abs": "abs", "invert": "invert"}.items():
     setattr(Traced, f"__{_symbol}__", lambda x, name=_name: FOLLOW[name](x))

@@ -48,10 +48,6 @@ class Line:
         rounding = max(self.noise, relative * abs(a - self.at_zero), EPS * abs(a), EPS * abs(b))
         return Slope((a - b) / width, 2 * rounding / abs(width))
 
-    def fine(self) -> Slope:
-        """One central difference with a short step: two calls, and about ten digits."""
-        return self._quotient(FINE, 0)
-
     def _estimates(self, first: float, side: int, done: Callable[[list[Slope]], bool]) -> list[Slope]:
         """Richardson extrapolation: each shorter step cancels one more power of h. One estimate for each step."""
         estimates: list[Slope] = []
@@ -93,15 +89,6 @@ class Line:
             return min(
                 self._estimates(RATIO**2 * FINE, side, lambda found: False), key=lambda e: e.error, default=UNKNOWN
             )
-        first = FIRST
-        # If noise set the limit from the start, longer steps do better.
-        while len(estimates) <= 2 and best.error > 1e-10 * abs(best.value) and first < 1e7 and not enough(best):
-            first *= RATIO**3
-            estimates = self._estimates(first, side, lambda found: False)
-            longer = min(estimates, key=lambda estimate: estimate.error, default=UNKNOWN)
-            if not (longer.error < best.error / 2 and abs(longer.value - best.value) <= 2 * best.error):
-                break
-            best = longer
         return best
 
     def unrest(self) -> float:
@@ -112,10 +99,6 @@ class Line:
         slopes = [self._quotient(FIRST / RATIO**k, 0) for k in range(9)]
         jumps = [max(abs(a.value - b.value) - 4 * b.error, 0.0) for a, b in itertools.pairwise(slopes)]
         return max(
-            (
-                late
-                for early, late in itertools.pairwise(jumps)
-                if not late <= early / 2 and np.isfinite(late)
-            ),
+            (late for early, late in itertools.pairwise(jumps) if not late <= early / 2 and np.isfinite(late)),
             default=0.0,
         )

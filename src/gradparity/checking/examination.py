@@ -15,7 +15,7 @@ from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
 
-FINE_ENOUGH = 1e-10  # a resolution that more measuring need not improve
+FINE_ENOUGH = 8e-10  # a resolution that more measuring need not improve
 COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
 
 

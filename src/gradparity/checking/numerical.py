@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gradparity.checking.differences import EPS, Line, Slope, noise
+from gradparity.checking.differences import EPS, FINE, Line, Slope, noise
 from gradparity.checking.finding import Finding, Probe
 from gradparity.checking.intake.subject import Given, Objective
 from gradparity.checking.points import OWN, Point
@@ -25,14 +25,18 @@ SAMPLE, MAX_LOCATED = 8, 4  # entries measured for the diagnosis: at random, and
 class Surroundings:
     """The loss around one point."""
 
-    def __init__(
-        self, objective: Objective, point: Point, rng: np.random.Generator, rounding: float | None = None
-    ) -> None:
+    def __init__(self, objective: Objective, point: Point, rng: np.random.Generator) -> None:
         self.objective, self.point, self.rng = objective, point, rng
         self.everything = np.arange(len(point.x))
-        if rounding is None:
-            rounding = noise(self._along(self.everything, self.direction(self.everything)), point.loss)
-        self.noise = rounding
+
+    @cached_property
+    def noise(self) -> float:
+        return noise(self._along(self.everything, self.direction(self.everything)), self.point.loss)
+
+    def rough_slope(self, entries: Array, weights: Array) -> float:
+        """One short central difference: two calls, and up to ten digits."""
+        f = self._along(entries, weights)
+        return (f(FINE) - f(-FINE)) / (2 * FINE)
 
     def direction(self, entries: Array) -> Array:
         """Random weights, none near zero, so that every entry counts."""

@@ -25,7 +25,7 @@ class Point:
 def natural_scale(subject: Subject) -> Array:
     """Each entry's own size. Zeros borrow their block's; in an all-zero block, the loss sets it."""
     x = subject.x
-    scale = np.abs(x)
+    scale: Array = np.abs(x)
     for block in subject.blocks:
         part = scale[block.span]
         typical = float(np.median(part[part > 0])) if part.any() else _unit(subject, block.span)

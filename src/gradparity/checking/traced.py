@@ -1,6 +1,7 @@
 """The exact oracle: trace the loss, and differentiate the trace."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gradparity.checking.finding import Finding, outside
 from gradparity.checking.intake.subject import Given, Objective
 from gradparity.checking.kinks import Kink
 from gradparity.checking.numerical import MARGIN, Surroundings
-from gradparity.checking.points import Point
+from gradparity.checking.points import NEAR, SMALL, Point
 from gradparity.checking.rounding import Rounding
 from gradparity.shared.tracing import reverse
 from gradparity.shared.tracing.program import Program, Values
@@ -37,7 +38,9 @@ class TracedOracle:
         self.objective, self.rng, self.edit = objective, rng, edit
         self.rounding = Rounding(rng)
         self.program = self._trace(objective.x)
-        arrays = [node.value for node in self.program.nodes if isinstance(node.value, np.ndarray | np.generic)]
+        arrays: list[Any] = [
+            node.value for node in self.program.nodes if isinstance(node.value, np.ndarray | np.generic)
+        ]
         self.own_eps = max([EPS, *(float(np.finfo(a.dtype).eps) for a in arrays if a.dtype.kind == "f")])
         self.confirmed = False
 
@@ -77,12 +80,15 @@ class TracedOracle:
             entries = around.everything[span]
             weights = around.direction(entries)
             claimed, size = float(truth[entries] @ weights), float(np.linalg.norm(truth[entries] * weights))
+            if abs(around.rough_slope(entries, weights) - claimed) < 1e-7 * size:
+                informative = True
+                continue
             line = around.line(entries, weights)
 
             def close(slope: Slope, claimed: float = claimed, size: float = size) -> bool:
                 return abs(slope.value - claimed) + slope.error <= 1e-7 * size
 
-            slope = line.fine() if close(line.fine()) else line.slope(enough=close)
+            slope = line.slope(enough=close)
             allowed = MARGIN * slope.error + max(1e-7, 1e3 * self.own_eps) * size
             if abs(slope.value - claimed) > allowed and abs(slope.value - claimed) > allowed + 2 * line.unrest():
                 if around.saturated:
@@ -97,7 +103,7 @@ class TracedOracle:
         tolerance = slack + FLOOR * np.abs(truth)
         finding = Finding(point, given, truth, tolerance, outside(given.flat, truth, tolerance), False, program=program)
         finding.kinks = list(program.kinks(values))
-        if finding.wrong.any():
+        if finding.wrong.any() or point.name in (NEAR, SMALL):  # these two also give the resolution
             self.measure(finding, values)
         if finding.wrong.any():
             self.measure(finding, values, samples=6, more=MARGIN * roughness())

@@ -14,6 +14,8 @@ from gradparity.checking.points import OWN, Point
 from gradparity.checking.report import Cause, Report
 from gradparity.shared.text import listed
 
+JITTER = 1e3  # roundings by which two calls may differ
+
 
 @dataclass
 class Judgement:
@@ -31,15 +33,14 @@ class Judgement:
 def judge(
     subject: Subject, choose_points: Callable[[], list[Point]], rebuild: approximation.Rebuild, rng: np.random.Generator
 ) -> Judgement:
-    if reason := _unfit(subject):
-        return Judgement(Report("inconclusive", summary=reason))
+    if not np.isfinite(subject.value):
+        return _inconclusive(f"The loss is {subject.value} at {OWN}. Start inside its domain.")
     points = choose_points()
-    if len(points) < 2:
-        return Judgement(Report("inconclusive", summary=f"The loss is finite at no point tried but {OWN}."))
-    if all(point.loss == subject.value for point in points):
-        summary = "The loss is the same at every point tried, so it shows no slope. Is wrt right?"
-        return Judgement(Report("inconclusive", summary=summary))
+    if reason := _unfit(subject, points):
+        return _inconclusive(reason)
     found = examine(subject, points, rng)
+    if _gradient_is_random(found):
+        return _inconclusive("The gradient is random: two calls at one point differ. Give it the loss's batch or mask.")
     own = found.findings[0]
     report = Report("correct", oracles=found.oracles, silent=found.silent, notes=list(subject.notes))
     if np.isfinite(own.truth).all():
@@ -50,7 +51,8 @@ def judge(
         attempts = approximation.without_guards(found, rebuild, rng)
         if exact := [a for a in attempts if not a.examination.failures and not _unresolved(a.examination)[0]]:
             basis = exact[0].examination
-            message = f"The gradient is exact without the guard {exact[0].what}. With it, the gap is {approximation.gap(found)}."
+            gap = approximation.gap(found)
+            message = f"The gradient is exact without the guard {exact[0].what}. With it, the gap is {gap}."
             report.verdict, report.causes = "approximate", [Cause("guard", None, None, message)]
         else:
             report.verdict, report.causes = "wrong", diagnose(found, [attempt.examination for attempt in attempts])
@@ -80,24 +82,32 @@ def judge(
     return judgement
 
 
-def _unfit(subject: Subject) -> str:
-    """Why this code cannot be judged at all, if so."""
-    if not np.isfinite(subject.value):
-        return f"The loss is {subject.value} at {OWN}. Start inside its domain."
-    # Threads may sum in another order each time, so the last digits are free to differ.
-    jitter = 1e3 * subject.eps
-    nearby = subject.x * 1.01 + 0.01 * (subject.x == 0)  # dropout has no effect on zero weights
-    for x in (subject.x, nearby):
-        first, second = subject.value if x is subject.x else subject.loss(x), subject.loss(x)
-        if abs(first - second) > jitter * abs(first):
+def _inconclusive(reason: str) -> Judgement:
+    return Judgement(Report("inconclusive", summary=reason))
+
+
+def _unfit(subject: Subject, points: list[Point]) -> str:
+    """Why this loss cannot be judged at all, if so."""
+    for point in points[:2]:  # not only the user's: dropout has no effect on zero weights
+        # Threads may sum in another order each time, so the last digits are free to differ.
+        if abs((again := subject.loss(point.x)) - point.loss) > JITTER * subject.eps * abs(point.loss):
             return (
-                f"The loss is random: two calls at one point gave {first:.9g} and {second:.9g}. "
+                f"The loss is random: two calls at one point gave {point.loss:.9g} and {again:.9g}. "
                 "Seed it inside the function, or pass the mask or the batch in as an argument."
             )
-    first_g, second_g = subject.gradient(nearby).flat, subject.gradient(nearby).flat
-    if (np.abs(first_g - second_g) > jitter * np.abs(np.nan_to_num(first_g)).max()).any():
-        return "The gradient is random: two calls at one point differ. Give it the same batch or mask as the loss."
+    if len(points) < 2:
+        return f"The loss is finite at no point tried but {OWN}."
+    if all(point.loss == subject.value for point in points):
+        return "The loss is the same at every point tried, so it shows no slope. Is wrt right?"
     return ""
+
+
+def _gradient_is_random(found: Examination) -> bool:
+    for finding in found.findings[1:2] + found.failures:
+        first, again = finding.given.flat, found.subject.gradient(finding.point.x).flat
+        if (np.abs(first - again) > JITTER * found.subject.eps * np.abs(np.nan_to_num(first)).max()).any():
+            return True
+    return False
 
 
 def _with_integers(found: Examination) -> Cause | None:

@@ -36,7 +36,7 @@ def diagnose(found: Examination, unguarded: Sequence[Examination]) -> list[Cause
         if not all(any(finding.wrong[block.span].any() for finding in each.findings) for each in evidence):
             continue
         explained = (explain(each, block) for each in reversed(evidence) for explain in EXPLANATIONS)
-        causes += next(filter(None, explained), None) or simple.unknown(evidence[0], block)
+        causes += next((found for found in explained if found), []) or simple.unknown(evidence[0], block)
     if not causes:
         causes = simple.unknown(evidence[0], found.subject.layout.block_at(int(found.failures[0].wrong.argmax())))
     causes.sort(key=lambda cause: cause.kind == "unknown")

@@ -9,6 +9,8 @@ import numpy as np
 from gradparity.checking.diagnosis.evidence import Evidence
 from gradparity.shared.tracing.program import Node, ancestors
 
+HALF_M = "1/2*m is m/2, not 1/(2*m)"
+
 
 def equal(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=1e-4) and (abs(b - 1) > 1e-2 or math.isclose(a - 1, b - 1, rel_tol=1e-2))
@@ -28,7 +30,8 @@ def tidy(value: float) -> float:
 
 def _sizes(evidence: Evidence) -> dict[int, str]:
     """The lengths that occur in the data and the parameters, each with a way to say it."""
-    code, sizes = evidence.subject.code, {}
+    code = evidence.subject.code
+    sizes: dict[int, str] = {}
     nodes = evidence.runs[0][0].nodes if evidence.runs else []
     arrays: list[tuple[str, Any]] = [(n.name, n.value) for n in nodes if n.name and not n.varies]
     arrays += [*code.values.items(), *code.snapshot.tables.items()]
@@ -105,7 +108,7 @@ def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tup
         for node, c, divides in constants:
             if not divides and equal(factor, 1 / n**2) and any(equal(c, k * n) for k in (0.5, 1)):
                 return (
-                    f"{count}: the loss is at fault. It multiplies by {n} in {node.quote()}; 1/2*m is m/2, not 1/(2*m)",
+                    f"{count}: the loss is at fault. It multiplies by {n} in {node.quote()}; {HALF_M}",
                     node,
                 )
             if equal(factor, n) and any(equal(c if divides else 1 / c, k * n) for k in (1, 2, -1)):
@@ -121,7 +124,7 @@ def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tup
             2 * n: "a sum for a mean, and a 2 too many",
             2 / n: "a mean for a sum, and a 2 too many",
             0.5 / n: "a mean for a sum, and a 2 is missing",
-            1 / n**2: "the loss multiplies by that where the gradient divides; 1/2*m is m/2, not 1/(2*m)",
+            1 / n**2: f"the loss multiplies by that where the gradient divides; {HALF_M}",
         }
         for value, meaning in meanings.items():
             if equal(factor, value) and not (equal(factor, 2) or equal(factor, 0.5)):

@@ -83,7 +83,7 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
     if not culprits or not _matches(evidence, block, gradients):
         return []
     which = next(iter(simple.entries(evidence, block)), None)
-    message = f"{culprits[0].quote()} picks some entries more than once, and `g[ids] += v` keeps only the last; use np.add.at."
+    message = f"{culprits[0].quote()} picks some entries twice, and `g[ids] += v` keeps only the last; use np.add.at."
     return cause(
         "entries", block, f"{which.message} {message}" if which else f"In {GRADIENT}, {message}", node=culprits[0]
     )

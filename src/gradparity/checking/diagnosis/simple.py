@@ -16,7 +16,11 @@ GRADIENT = "\0"  # stands for dW, or for "dW and db"
 
 def cause(kind: str, block: Block, message: str, factor: float | None = None, node: Node | None = None) -> list[Cause]:
     site = node.site if node else None
-    return [Cause(kind, block.name, factor, message, site.place if site else None, site and (site.code, site.offset))]
+    return [
+        Cause(
+            kind, block.name, factor, message, site.place if site else None, (site.code, site.offset) if site else None
+        )
+    ]
 
 
 def _failures(evidence: Evidence, block: Block) -> list[Finding]:
@@ -84,9 +88,11 @@ def subgradient(evidence: Evidence, block: Block) -> list[Cause]:
     kink = f"a kink of {node.quote()}" if node else "a kink"
     for i in wrong:
         if not low[i] - 1e-6 * (high[i] - low[i]) <= given[i] <= high[i] + 1e-6 * (high[i] - low[i]):
-            message = f"{block.entry(i)} sits on {kink}, where the valid slopes run from {low[i]:.4g} to {high[i]:.4g}; the gradient gives {given[i] + 0:.4g}."
+            valid = f"the valid slopes run from {low[i]:.4g} to {high[i]:.4g}"
+            message = f"{block.entry(i)} sits on {kink}, where {valid}; the gradient gives {given[i] + 0:.4g}."
             return cause("subgradient", block, message, node=node)
-    message = f"{listed([block.entry(i) for i in wrong])} sit on {kink}. Each slope alone is valid, but not all at once: tied entries must share."
+    tied = listed([block.entry(i) for i in wrong])
+    message = f"{tied} sit on {kink}. Each slope alone is valid, but not all at once: tied entries must share."
     return cause("subgradient", block, message, node=node)
 
 
@@ -125,7 +131,7 @@ def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
     return cause(
         "unknown",
         block,
-        f"{GRADIENT} is not a gradient but the parameters after a step of rate {rate:.4g}. To check the step, pass lr={rate:.4g}.",
+        f"{GRADIENT} is not a gradient but the parameters after a step. To check the step, pass lr={rate:.4g}.",
     )
 
 

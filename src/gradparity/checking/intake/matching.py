@@ -79,7 +79,7 @@ def split(value: Any, blocks: Sequence[Block], labels: Sequence[str] = (), depth
 
 def by_name(found: Sequence[Piece], wanted: Sequence[str]) -> list[Piece]:
     """A piece for each name, if the labels leave no doubt; else nothing."""
-    chosen = []
+    chosen: list[Piece] = []
     for name in wanted:
         matches = [piece for piece in found if names.refers_to(piece.label, name)]
         if len(matches) > 1:  # W and w, or both dW and W

@@ -82,7 +82,7 @@ class Code:
         if unused:
             raise InputError(f"Neither the loss nor the gradient takes {', '.join(sorted(unused))}.")
         self.takes_upstream = any(calls.UPSTREAM in call.sources for call in self.gradients)
-        self.upstream = self._upstream() if is_layer or "upstream" in self.values else None
+        self.upstream: Any = self._upstream() if is_layer or "upstream" in self.values else None
         if len(gradients) > 1:
             self.labels = list(map(str, grad)) if isinstance(grad, dict) else list(map(calls.title, gradients))
         elif gradients:

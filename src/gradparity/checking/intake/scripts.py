@@ -77,9 +77,8 @@ def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, 
         plain = [name for name in losses if name not in gradients]
         options = [name for name in plain if names.LOSS.match(name)] or plain or losses or objects
         if len(options) != 1:
-            raise InputError(
-                f"Say which is the loss in {file} with --loss. It defines: {', '.join(options or functions) or 'no function'}."
-            )
+            defined = ", ".join(options or functions) or "no function"
+            raise InputError(f"Say which is the loss in {file} with --loss. It defines: {defined}.")
         loss = options[0]
     found_loss = _evaluate("--loss", loss, scope)
     gradients = [name for name in gradients if functions[name] is not found_loss]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import optree
@@ -10,6 +10,7 @@ import optree
 from gradparity.checking.intake import calls, matching, names, wiring
 from gradparity.checking.intake.layout import Block, Layout, to_numpy
 from gradparity.checking.intake.passes import Code
+from gradparity.checking.intake.places import Place
 from gradparity.shared.errors import InputError
 from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
@@ -30,7 +31,7 @@ class Given:
 class Objective:
     """The loss alone."""
 
-    def __init__(self, code: Code, places: Sequence[wiring.Place]) -> None:
+    def __init__(self, code: Code, places: Sequence[Place]) -> None:
         self.code, self.places = code, list(places)
         values = {place.name: place.get() for place in places}
         parts = {
@@ -108,9 +109,9 @@ class Objective:
         leaves = self.install(x, self._wide)
         if any(hasattr(leaf, "iloc") for leaf in leaves):
             raise UntraceableError("a parameter is a pandas object")
-        params = {}
+        params: dict[str, Any] = {}
         for block, leaf in zip(self.layout.blocks, leaves, strict=True):  # a list's numbers are separate objects
-            entries = optree.tree_leaves(leaf) if type(leaf) is list else [leaf]
+            entries = optree.tree_leaves(cast(Any, leaf)) if type(leaf) is list else [leaf]
             params |= {
                 block.entry(block.span.start + i) if type(leaf) is list else block.name: e
                 for i, e in enumerate(entries)
@@ -138,7 +139,7 @@ class Subject(Objective):
         self.has_integers = any(block.dtype.kind != "f" for block in self.blocks)
         self.notes: list[str] = []
         self.rate: float | None = None
-        self._dirty = True  # until a call of the gradient is seen to change nothing
+        self._dirty = seen.leaves_state or self._mutates or any(w.key is None for w in self.wires)
         self._contract_jacobian()
         self._find_rate(wiring.rate_place(code, seen.others))
 
@@ -159,7 +160,7 @@ class Subject(Objective):
                     f"The function returns an array of shape {code.sample.shape}; its sum was differentiated."
                 )
 
-    def _find_rate(self, place: wiring.Place | None) -> None:
+    def _find_rate(self, place: Place | None) -> None:
         """An update step w - rate * g is known by leaving w alone at rate 0."""
         code = self.code
         in_place = any(wire.key is None and wire.stored is None for wire in self.wires)
@@ -211,7 +212,7 @@ class Subject(Objective):
             given.overflowed = True  # an exception marks the edge of the domain
         finally:
             if self._dirty:
-                self._dirty = self.code.snapshot.restore() or self._mutates
+                self.code.snapshot.restore()
         return given
 
     def _read(self, wire: wiring.Wire, value: Any, x: Array, given: Given) -> None:
@@ -222,7 +223,7 @@ class Subject(Objective):
             if found is None:
                 raise InputError(
                     f"The gradient is not laid out like {wire.place.name}: expected real values for "
-                    f"{', '.join(block.name for block in blocks)}, and got a {type(value).__name__} that does not match."
+                    f"{', '.join(block.name for block in blocks)}, and got a {type(value).__name__}."
                 )
             parts = [found] * len(blocks)
             given.misshapen |= dict.fromkeys((block.name for block in blocks), found)
@@ -230,7 +231,7 @@ class Subject(Objective):
             array = np.asarray(matching.as_array(part))
             self.eps = max(self.eps, _eps(array.dtype))
             if self._jacobian and array.size == self.code.sample.size * block.size:
-                array = self.code.upstream.ravel() @ array.reshape(-1, block.size)
+                array = np.ravel(self.code.upstream) @ array.reshape(-1, block.size)
             if block.name in given.misshapen or not matching.same_shape(array, block.shape):
                 given.misshapen[block.name] = array.astype(float)
             elif self.rate is not None and wire.place.name in self._stepped:
@@ -254,7 +255,7 @@ def _writable(block: Block) -> bool:
     return isinstance(block.original, np.ndarray) and block.dtype.kind == "f" and block.original.flags.writeable
 
 
-def _clear(stored: wiring.Place | None) -> None:
+def _clear(stored: Place | None) -> None:
     """Zero a gradient that is left over from the user's own last call, since backward may add to it."""
     try:
         if stored is not None and (old := stored.get()) is not None:

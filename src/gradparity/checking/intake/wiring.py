@@ -50,6 +50,9 @@ class Observation:
         distinct = {id(p.get()) if isinstance(p.get(), np.ndarray | dict | list) else p.name: p for p in self.around()}
         self.others = {place.name: place for place in distinct.values() if place.name not in self.arguments}
         self.before = {name: place.get() for name, place in (self.others | self.arguments).items()}
+        self.cached: set[str] = set()
+        self.saved: dict[str, Any] = {}
+        self.result: Any = None
         # Integer starts such as 0 would refuse W -= lr * dW, and that is not what is being asked.
         try:
             self._run(lambda value: value)
@@ -66,7 +69,7 @@ class Observation:
             (self.result, {name: now[name] for name in self.after if names.differentiated(name)})
         )
         code.values.update({name: self.before[name] for name in self.arguments})
-        code.snapshot.restore()
+        self.leaves_state = code.snapshot.restore()
 
     def _run(self, convert: Callable[[Any], Any]) -> None:
         code = self.code
@@ -82,8 +85,6 @@ class Observation:
             if code.owner is not None or len(code.gradients) == 1:
                 self.saved = {name: _small_copy(place.get()) for name, place in (self.others | self.arguments).items()}
 
-        self.cached: set[str] = set()
-        self.saved: dict[str, Any] = {}
         self.result = code.backward(renew, between)
 
     def stored_for(self, name: str) -> Place | None:
@@ -256,7 +257,7 @@ def _not_found(code: Code, result: Any, missing: list[Place]) -> str:
             f"The gradient function returns None, and neither stores a gradient of {wanted} "
             "(as self.dW would be for self.W) nor updates it."
         )
-    return f"Cannot tell which part of the {type(result).__name__} returned is the gradient of {wanted}. Return one for each, in wrt's order."
+    return f"Cannot tell which part of what is returned is the gradient of {wanted}. Return one for each, in order."
 
 
 def rate_place(code: Code, around: dict[str, Place]) -> Place | None:
