@@ -1,51 +1,102 @@
-"""Find backends by name. Nothing is imported until it is used."""
+"""Find backends by name: ours, and those that other packages register. Nothing is imported until it is used."""
 
 import importlib
 import importlib.util
+import inspect
+import pkgutil
 import sys
+from collections.abc import Callable
+from functools import cache, partial
 from types import ModuleType
+from typing import Any
 
-from gradparity.backends.base import BaseTrainer
 from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.problem import Problem
+from gradparity.shared.trainer import Trainer
 
 REFERENCE = "numpy"
+GROUP = "gradparity.backends"
 # Each is named after the package that it needs, which is also the name of its extra.
 TRAINERS = {
     "numpy": "NumpyTrainer",
     "torch": "TorchTrainer",
     "jax": "JaxTrainer",
     "tensorflow": "TensorFlowTrainer",
+    "numba": "NumbaTrainer",
 }
 
 
+@cache
+def registered() -> dict[str, str]:
+    """Other packages' entry points, as name -> "module:Class". They cannot take the place of ours."""
+    from importlib.metadata import entry_points  # slow to import, so only when needed
+
+    return {point.name: point.value for point in entry_points(group=GROUP) if point.name not in TRAINERS}
+
+
 def installed() -> list[str]:
-    """The backends whose framework is there to import."""
-    return [name for name in TRAINERS if sys.modules.get(name) or importlib.util.find_spec(name)]
+    """The backends that are there to import."""
+    return [name for name in TRAINERS if sys.modules.get(name) or importlib.util.find_spec(name)] + list(registered())
+
+
+def known(name: object) -> str:
+    """`name`, if it is a backend's or has the form "module:Class"."""
+    if isinstance(name, str) and (name in TRAINERS or ":" in name):
+        return name
+    return one_of("backend", name, [*TRAINERS, *registered()])
 
 
 def install_hint(name: str) -> str:
     return f'run pip install ".[{name}]" in a clone of gradparity, or pip install {name}'
 
 
-def load(name: str, part: str = "backend") -> ModuleType:
-    """Import the module `NAME_PART`, and with it the framework."""
-    if one_of("backend", name, TRAINERS) not in installed():
-        raise InputError(f"The {name} backend is not installed: {install_hint(name)}.")
+def _importing(name: str, run: Callable[[], Any]) -> Any:
     try:
-        importlib.import_module(name)
+        return run()
     except Exception as error:  # a broken installation can raise anything
-        raise InputError(f"{name} is installed but fails to import: {type(error).__name__}: {error}") from error
-    return importlib.import_module(f"gradparity.backends.{name}_{part}")
+        raise InputError(f"The {name} backend fails to import: {type(error).__name__}: {error}") from error
 
 
-def trainer_class(name: str) -> type[BaseTrainer]:
-    found: type[BaseTrainer] = getattr(load(name), TRAINERS[name])
+def load(name: str, part: str = "backend") -> ModuleType:
+    """Import our module `NAME_PART`, and with it the framework."""
+    if name not in sys.modules and name not in installed():
+        raise InputError(f"The {name} backend is not installed: {install_hint(name)}.")
+    module: ModuleType = _importing(name, partial(importlib.import_module, f"gradparity.backends.{name}_{part}"))
+    return module
+
+
+def trainer_class(name: str) -> Any:
+    if known(name) in TRAINERS:
+        return getattr(load(name), TRAINERS[name])
+    found = _importing(name, partial(pkgutil.resolve_name, registered().get(name, name)))
+    if not (isinstance(found, type) and issubclass(found, Trainer)):
+        raise InputError(f"The {name} backend is not a class with loss_and_grad, fit and predict.")
     return found
 
 
+def modes(kind: type) -> tuple[str, ...]:
+    return tuple(getattr(kind, "modes", ("eager",)))
+
+
+def devices(kind: type) -> tuple[str, ...]:
+    return tuple(kind.devices()) if hasattr(kind, "devices") else ("cpu",)
+
+
 def get_trainer(
-    backend: str, problem: Problem, dtype: str = "float64", mode: str | None = None, device: str = "cpu"
-) -> BaseTrainer:
-    """`problem` in one framework. With `mode=None`, each call takes the mode that finishes it soonest."""
-    return trainer_class(backend)(problem, dtype=dtype, mode=mode, device=device)
+    backend: str | type, problem: Problem, dtype: str = "float64", mode: str | None = None, device: str = "cpu"
+) -> Any:
+    """`problem` in one backend, as a Trainer. With `mode=None`, each call takes the mode that finishes it soonest."""
+    kind = backend if isinstance(backend, type) else trainer_class(backend)
+    # Only settings that differ from the defaults are passed, so a simple class need not accept them.
+    settings = {
+        "dtype": (dtype, "float64"),
+        "mode": (mode if hasattr(kind, "modes") else None, None),
+        "device": (device, "cpu"),
+    }
+    chosen = {key: value for key, (value, default) in settings.items() if value != default}
+    if chosen and not hasattr(kind, "modes"):
+        try:
+            inspect.signature(kind).bind(problem, **chosen)
+        except TypeError:
+            raise InputError(f"{kind.__name__} does not take {' and '.join(chosen)}.") from None
+    return kind(problem, **chosen)

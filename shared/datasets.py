@@ -1,12 +1,16 @@
 """Built-in data, all offline: scikit-learn's five small sets, and seeded synthetic ones."""
 
 from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gradparity.shared.errors import one_of, whole_number
 from gradparity.shared.inputs import require_memory
 from gradparity.shared.problem import MODELS
+from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.types import Array
 
 REAL = {
@@ -29,6 +33,7 @@ class Dataset:
     y: Array
     features: tuple[str, ...]
     target: str = "target"
+    notes: tuple[str, ...] = ()  # all that was done to a file beyond reading it
 
 
 def load_dataset(name: str, seed: int = 0) -> Dataset:
@@ -39,6 +44,16 @@ def load_dataset(name: str, seed: int = 0) -> Dataset:
 
     bunch = datasets.load_diabetes(scaled=False) if name == "diabetes" else getattr(datasets, f"load_{name}")()
     return Dataset(name, REAL[name], bunch.data, bunch.target, tuple(map(str, bunch.feature_names)))
+
+
+def read_data(path: str | PathLike[str], **options: Any) -> Dataset:
+    """A CSV, TSV, Parquet, xlsx or npz file. `options` are the fields of ReadOptions, such as `target`."""
+    from gradparity.shared.tables.dataset import read  # pandas is slow to import, so only when needed
+
+    for name in ("features", "categorical"):
+        if isinstance(options.get(name), str):
+            options[name] = (options[name],)
+    return read(Path(path), ReadOptions(**options))
 
 
 def synthetic(model: str, rows: int = 200, features: int = 5, classes: int = 3, seed: int = 0) -> Dataset:

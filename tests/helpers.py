@@ -16,6 +16,7 @@ MODES = {
     "torch": ("eager", "compiled"),
     "jax": ("eager", "compiled", "fused"),
     "tensorflow": ("eager", "compiled", "fused"),
+    "numba": ("fused",),
 }
 FRAMEWORKS = ("torch", "jax", "tensorflow")
 OPTIMIZERS = {

@@ -9,7 +9,16 @@ import pytest
 from helpers import ROOT, python
 
 FRAMEWORKS = {"torch", "jax", "tensorflow", "keras", "optax", "numba"}
-LAYERS = {"shared": 0, "backends": 1, "checking": 2, "comparing": 3, "teaching": 4, "benchmarks": 4, "cli": 5}
+LAYERS = {
+    "shared": 0,
+    "backends": 1,
+    "pages": 1,
+    "checking": 2,
+    "comparing": 3,
+    "teaching": 4,
+    "benchmarks": 4,
+    "cli": 5,
+}
 
 
 def sources():

@@ -7,7 +7,7 @@ from gradparity.checking.report import Cause, Report
 from gradparity.comparing.compare import compare
 from gradparity.comparing.result import Comparison
 from gradparity.shared.curvature import safe_rate
-from gradparity.shared.datasets import Dataset, load_dataset, synthetic
+from gradparity.shared.datasets import Dataset, load_dataset, read_data, synthetic
 from gradparity.shared.errors import DivergenceError, InputError
 from gradparity.shared.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
 from gradparity.shared.parts import score, split, standardize
@@ -42,6 +42,7 @@ __all__ = [
     "get_trainer",
     "installed_backends",
     "load_dataset",
+    "read_data",
     "safe_rate",
     "score",
     "split",

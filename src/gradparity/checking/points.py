@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradparity.checking.intake.subject import Subject
+from gradparity.checking.intake.subject import Objective
 from gradparity.shared.types import Array
 
 OWN, NEAR, SMALL = "your point", "a point near yours", "a point near zero"
@@ -22,31 +22,31 @@ class Point:
         return self.name not in (OWN, NEAR, SMALL)
 
 
-def natural_scale(subject: Subject) -> Array:
+def natural_scale(objective: Objective) -> Array:
     """Each entry's own size. Zeros borrow their block's; in an all-zero block, the loss sets it."""
-    x = subject.x
+    x = objective.x
     scale: Array = np.abs(x)
-    for block in subject.blocks:
+    for block in objective.blocks:
         part = scale[block.span]
-        typical = float(np.median(part[part > 0])) if part.any() else _unit(subject, block.span)
+        typical = float(np.median(part[part > 0])) if part.any() else _unit(objective, block.span)
         # In a large array, small entries are small by chance. In a short one they may have other units.
         part[part < typical if block.size > 32 else part == 0] = typical
     return scale
 
 
-def _unit(subject: Subject, span: slice) -> float:
+def _unit(objective: Objective, span: slice) -> float:
     """The largest of 1, 0.1, 0.01, ... by which these zeros can move without the loss more than doubling."""
-    x = subject.x.copy()
+    x = objective.x.copy()
     pattern = np.cos(np.arange(span.stop - span.start) ** 2.0)
     for size in 10.0 ** -np.arange(13):
         x[span] = size * pattern
-        if abs(subject.loss(x) - subject.value) <= abs(subject.value):
+        if abs(objective.loss(x) - objective.value) <= abs(objective.value):
             return float(size)
     return 1.0
 
 
-def choose(subject: Subject, rng: np.random.Generator) -> list[Point]:
-    x, scale, n = subject.x, natural_scale(subject), len(subject.x)
+def choose(objective: Objective, rng: np.random.Generator) -> list[Point]:
+    x, scale, n = objective.x, natural_scale(objective), len(objective.x)
 
     def spread(low: float, high: float) -> Array:
         return rng.uniform(low, high, n) * (2 * rng.integers(2, size=n) - 1)
@@ -60,13 +60,13 @@ def choose(subject: Subject, rng: np.random.Generator) -> list[Point]:
         ("a point of unit size", -np.sign(far) * rng.uniform(0.2, 1.5, n)),
         ("a very far point", np.maximum(scale, 1) * spread(3, 12)),
     ]
-    points = [Point(OWN, x, subject.value, scale)]
+    points = [Point(OWN, x, objective.value, scale)]
     for name, target in candidates:
         # Outside the domain, try the user's own signs, and then ever closer to their point.
         same_signs = np.where(x < 0, -1, 1) * np.abs(target)
         for attempt in range(7):
-            trial = subject.representable(target if attempt == 0 else x + (same_signs - x) / 4 ** (attempt - 1))
-            if np.isfinite(loss := subject.loss(trial)):
+            trial = objective.representable(target if attempt == 0 else x + (same_signs - x) / 4 ** (attempt - 1))
+            if np.isfinite(loss := objective.loss(trial)):
                 points.append(
                     Point(name, trial, loss, np.maximum(np.abs(trial), np.minimum(scale, np.abs(trial).max())))
                 )

@@ -114,6 +114,15 @@ class TracedOracle:
                 finding.measured = True
         return finding
 
+    def bounded_truth(self, point: Point) -> tuple[Array, Array, Array]:
+        """The point, the true gradient there, and how far another right one may be from it."""
+        truth = self.truth(point)[2]
+        finding = self.examine(point, Given(truth), np.zeros(len(truth)), lambda: np.zeros(len(truth)))
+        self.measure(finding, samples=6)
+        if finding.kinks:
+            Kink(finding, *self.evaluate(point.x), self.evaluate, self.rng, self.own_eps).judge()
+        return point.x, np.nan_to_num(finding.truth), np.nan_to_num(finding.tolerance)
+
     def measure(
         self, finding: Finding, values: Values | None = None, samples: int = 2, more: Array | float = 0.0
     ) -> None:

@@ -1,12 +1,14 @@
 """The `gradparity` command."""
 
+import io
+import os
 import sys
 from typing import Annotated
 
 import typer
 
 import gradparity
-from gradparity.cli import backends, check, compare, terminal
+from gradparity.cli import backends, bench, check, compare, terminal
 from gradparity.shared.errors import InputError
 
 app = typer.Typer(
@@ -19,6 +21,7 @@ app = typer.Typer(
 )
 app.command("compare")(compare.command)
 app.command("check")(check.command)
+app.command("bench")(bench.command)
 app.command("backends")(backends.command)
 
 
@@ -36,8 +39,15 @@ def _options(
 
 
 def main() -> None:
+    """Typer itself ends quietly on Ctrl-C (status 130) and on a closed pipe."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a label need not fit the terminal's encoding
+            stream.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="gradparity")
     except InputError as error:
-        terminal.complain(error)
+        terminal.remark(f"Error: {error}")
         sys.exit(2)
+    except (OSError, MemoryError) as error:
+        terminal.remark(f"Error: {error or 'out of memory'}")
+        os._exit(2)  # a normal exit would try the failed output again

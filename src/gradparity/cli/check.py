@@ -26,12 +26,11 @@ def command(
 
     This runs FILE as Python, so give it only code that you trust.
     """
-    with scripts.load(file, loss, grad, at) as script:
+    with scripts.load(options.where(file, loss, grad, at, wrt)) as script:
 
         def check(frameworks: list[str]) -> gp.Report:
-            names = choices.items(wrt) if wrt else None
             return gp.check(
-                script.loss, script.grad, *script.args, wrt=names, backends=frameworks, seed=seed, **script.kwargs
+                script.loss, script.grad, *script.args, wrt=script.wrt, backends=frameworks, seed=seed, **script.kwargs
             )
 
         wanted, broken = choices.frameworks(backends), {}
@@ -50,16 +49,13 @@ def command(
 
 
 def show(report: gp.Report) -> None:
-    from rich.table import Table
-
     out = terminal.console()
     out.print(terminal.coloured(report.verdict.upper(), report.verdict), "", printable(report.summary), soft_wrap=True)
     if report.errors:
-        table = Table("relative error against", *next(iter(report.errors.values())), box=None, pad_edge=False)
-        for name, row in report.errors.items():
-            table.add_row(
-                printable(f"d{name}"), *("-" if math.isnan(error) else f"{error:.1e}" for error in row.values())
-            )
-        out.print("", table, "")
+        rows = [
+            {"relative error against": f"d{name}"} | {k: "-" if math.isnan(e) else f"{e:.1e}" for k, e in row.items()}
+            for name, row in report.errors.items()
+        ]
+        out.print("", terminal.table(rows, text=["relative error against"]), "")
     for line in report.remarks:
         out.print(printable(line), soft_wrap=True)

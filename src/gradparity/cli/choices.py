@@ -1,14 +1,21 @@
 """Turn the words of a command line into data and optimisers."""
 
+import csv
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 import gradparity as gp
 from gradparity.backends import registry
 from gradparity.backends.replay import FRAMEWORKS
+from gradparity.cli import terminal
+from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of
 from gradparity.shared.schedules import Schedule
+from gradparity.shared.tables.options import ReadOptions
+from gradparity.shared.text import listed
 
 OPTIMIZERS = {
     "sgd": gp.SGD(),
@@ -24,7 +31,8 @@ DATA_FOR = {"linear": "diabetes", "logistic": "breast_cancer", "softmax": "iris"
 
 
 def items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",")]
+    """A,B as a list. A name with a comma in it goes in double quotes."""
+    return [item.strip() for item in next(csv.reader([" ".join(text.split())], skipinitialspace=True)) or [""]]
 
 
 def frameworks(text: str) -> list[str]:
@@ -64,19 +72,37 @@ def _schedule(name: str, steps: int) -> Schedule | None:
     }[one_of("schedule", name, SCHEDULES)]
 
 
-def columns(data: gp.Dataset, target: str | None, features: str | None) -> gp.Dataset:
+def problem(
+    source: str, model: str | None, reading: ReadOptions, seed: int = 0, **settings: Any
+) -> tuple[gp.Dataset, gp.Problem]:
+    """A built-in set or a file, as a problem. For a file, it says on standard error what was read."""
+    is_file = source not in NAMES and (Path(source).exists() or bool(Path(source).suffix))
+    data = gp.read_data(source, **vars(reading)) if is_file else _built_in(gp.load_dataset(source, seed), reading)
+    made = gp.Problem(model or data.model, data.X, data.y, **settings)
+    if made.classes is not None and len(made.classes) == len(made.X) > 2:
+        raise gp.InputError(f"Every row has its own {data.target!r}, so it is an ID and not a class. Pass --target.")
+    if is_file:
+        classes = "" if made.classes is None else f", {len(made.classes):,} classes ({listed(_labels(made.classes))})"
+        summary = (
+            f"Read {data.name}: {len(made.X):,} rows, {len(data.features):,} features ({listed(data.features)}), "
+            f"target {data.target}{classes}; model {made.model}."
+        )
+        terminal.remark(summary, *data.notes)
+    return data, made
+
+
+def _labels(classes: Any) -> list[str]:
+    return [f"{label:g}" if isinstance(label, float) else str(label) for label in classes.tolist()]
+
+
+def _built_in(data: gp.Dataset, reading: ReadOptions) -> gp.Dataset:
     """`data` with another column as its target, or with only some features."""
-    table = {**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y}
-    target = data.target if target is None else one_of("column", target, table)
-    names = [name for name in data.features if name != target]
-    if features is not None:
-        names = [one_of("feature", name, names) for name in items(features)]
-    model = data.model if target == data.target else "linear"
-    return gp.Dataset(
-        data.name,
-        model,
-        np.column_stack([table[name] for name in names]),
-        table[target],
-        tuple(names),
-        target,
+    if reading == ReadOptions():
+        return data
+    import pandas as pd
+
+    from gradparity.shared.tables.dataset import from_frame
+
+    return from_frame(
+        data.name, pd.DataFrame({**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y}), reading
     )

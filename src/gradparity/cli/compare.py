@@ -1,5 +1,6 @@
 """`gradparity compare`: train on every backend, and show whether they agree."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -11,13 +12,16 @@ from gradparity.cli import choices, options, terminal
 from gradparity.comparing.result import worst
 from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of
+from gradparity.shared.files import require_writable, write_whole
+from gradparity.shared.tables.options import ReadOptions
+
+DATA = f"A CSV, TSV, Parquet, xlsx or npz file, or one of: {', '.join(NAMES)}."
 
 
+@options.with_read_options
 def command(
-    data: Annotated[str | None, typer.Argument(help=f"One of: {', '.join(NAMES)}.")] = None,
+    data: Annotated[str | None, typer.Argument(help=DATA)] = None,
     model: Annotated[str | None, Option(help="linear, logistic or softmax. Default: what suits the data.")] = None,
-    target: Annotated[str | None, Option(help="The column to predict.")] = None,
-    features: Annotated[str | None, Option(help="Columns to use, as A,B. Default: all the others.")] = None,
     backends: Annotated[str | None, Option(help="Such as numpy,jax. Default: all installed.")] = None,
     steps: Annotated[int, Option(min=0, help="Training steps.")] = 200,
     lr: Annotated[float | None, Option(help="Learning rate. Default: from the data's curvature.")] = None,
@@ -33,13 +37,17 @@ def command(
     dtype: Annotated[str, Option(help="float64 or float32.")] = "float64",
     mode: Annotated[str | None, Option(help="eager, compiled or fused. Default: the soonest done.")] = None,
     device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    html: options.Html = None,
     as_json: options.AsJson = False,
+    *,
+    reading: ReadOptions,
 ) -> None:
     """Train on every backend, and hold each against the NumPy reference.
 
     With no DATA, it runs the linear model on diabetes and softmax on iris.
     """
     from gradparity.cli.comparison_table import show
+    from gradparity.comparing.display import page
 
     if data is not None:
         sources = [data]
@@ -47,13 +55,15 @@ def command(
         sources = [choices.DATA_FOR[one_of("model", model, choices.DATA_FOR)]]
     else:
         sources = ["diabetes", "iris"]
-    names = registry.installed() if backends in (None, "all") else choices.items(backends or "")
-    names = [one_of("backend", name, registry.TRAINERS) for name in names]
+    names = None if backends is None or backends == "all" else list(map(registry.known, choices.items(backends)))
+    if html:
+        require_writable(html)
 
     jobs = []  # everything is checked before the frameworks' slow imports
     for source in sources:
-        dataset = choices.columns(gp.load_dataset(source, seed), target, features)
-        problem = gp.Problem(model or dataset.model, dataset.X, dataset.y, l2, reduction, intercept)
+        dataset, problem = choices.problem(
+            source, model, reading, seed, l2=l2, reduction=reduction, intercept=intercept
+        )
         parts = {"train": problem} if split is None else gp.split(problem, choices.shares(split), seed)
         if standardize:
             parts = {name: gp.standardize(part, like=parts["train"]) for name, part in parts.items()}
@@ -61,25 +71,27 @@ def command(
         jobs.append((dataset, train, parts, choices.optimizer(optimizer, lr, schedule, train, steps, batch_size)))
 
     found = []
+    run = partial(
+        gp.compare, steps=steps, backends=names, batch_size=batch_size, seed=seed, dtype=dtype, mode=mode, device=device
+    )
     with terminal.progress() as say:
-        terminal.load_what_works(names, say, required=True)
+        terminal.load_what_works(names or registry.installed(), say, required=names is not None)
         for dataset, train, held_out, chosen in jobs:
-            result = gp.compare(
-                train, chosen, steps, names,
-                batch_size=batch_size, seed=seed, dtype=dtype, mode=mode, device=device, held_out=held_out,
-                progress=lambda doing, name=dataset.name: say(f"{name}: {doing}"),  # type: ignore[misc]
-            )  # fmt: skip
-            found.append((dataset, result))
+            tell = partial(lambda name, doing: say(f"{name}: {doing}"), dataset.name)
+            found.append((dataset, run(train, chosen, held_out=held_out, progress=tell)))
 
+    if html:
+        write_whole(html, page(found, standardize))
     if as_json:
         about = [
             {
                 "data": d.name,
                 "target": d.target,
                 "feature_names": d.features,
+                "read_notes": d.notes,
                 "standardized": standardize,
-                **result.to_dict(),
             }
+            | result.to_dict()
             for d, result in found
         ]
         terminal.print_json({"comparisons": about})

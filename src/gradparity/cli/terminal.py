@@ -4,7 +4,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,8 +29,22 @@ def coloured(text: str, verdict: str) -> Text:
     return Text(printable(text), style={0: "green", 1: "bold red", 3: "yellow"}.get(EXIT_STATUS.get(verdict, -1), ""))
 
 
-def complain(error: object) -> None:
-    console(stderr=True).print(printable(f"Error: {error}"), soft_wrap=True)
+def remark(*lines: str) -> None:
+    for line in lines:
+        console(stderr=True).print(printable(line), soft_wrap=True)
+
+
+def table(rows: Sequence[Mapping[str, object]], text: Sequence[str] = ()) -> Any:
+    """A list of dicts as a table, with numbers to the right."""
+    from rich.table import Column, Table
+
+    columns = [
+        Column(Text(printable(key)), justify="left" if key in text else "right", overflow="fold") for key in rows[0]
+    ]
+    made = Table(*columns, box=None, pad_edge=False, collapse_padding=True, padding=(0, 2, 0, 0))
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row.values()))
+    return made
 
 
 def print_json(document: dict[str, Any]) -> None:
@@ -64,7 +78,7 @@ def load_what_works(names: Iterable[str], say: Callable[[str], object], required
         try:
             with open(os.devnull, "w") as null:
                 os.dup2(null.fileno(), 2)
-            registry.trainer_class(name).devices()
+            registry.devices(registry.trainer_class(name))
         except InputError as error:
             if required:
                 raise

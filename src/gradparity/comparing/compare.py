@@ -89,7 +89,7 @@ def _named(backends: Iterable[Backend] | None) -> dict[str, Backend]:
     named: dict[str, Backend] = {}
     for backend in backends if isinstance(backends, Iterable) and not isinstance(backends, str) else [backends]:
         if isinstance(backend, str):
-            name = one_of("backend", backend, registry.TRAINERS)
+            name = registry.known(backend)
             if name == registry.REFERENCE or name in named.values():
                 continue
         elif isinstance(backend, Trainer):
@@ -109,12 +109,7 @@ def _build(
     kind: Any = registry.trainer_class(backend) if isinstance(backend, str) else backend
     if not isinstance(kind, type):
         return cast(Trainer, kind)
-    if mode is not None and mode not in getattr(kind, "modes", ("eager",)):
+    if mode is not None and mode not in registry.modes(kind):
         notes.append(f"{name} has no {mode} mode, and ran in its default one.")
         mode = None
-    # Only settings that differ from the defaults are passed, so a simple class need not accept them.
-    settings = {"dtype": dtype, "mode": mode, "device": device}
-    built: Trainer = kind(
-        problem, **{key: value for key, value in settings.items() if value not in ("float64", None, "cpu")}
-    )
-    return built
+    return cast(Trainer, registry.get_trainer(kind, problem, dtype, mode, device))

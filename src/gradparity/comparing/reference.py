@@ -16,6 +16,7 @@ from gradparity.shared.trainer import Run, Trainer
 from gradparity.shared.types import Array, Params
 
 UNJUDGED = Check("inconclusive")
+ANYTHING = float(np.finfo(float).max)  # past the onset of chaos any finite number may be right, but NaN never is
 
 
 def random_params(problem: Problem, size: float, rng: np.random.Generator) -> Params:
@@ -106,16 +107,17 @@ class Reference:
         except DivergenceError as error:
             blown = Check("disagree", step=error.step, message=f"{error} The reference does not diverge.")
             return None, {"loss curve": blown if len(self.drift.curve) else UNJUDGED, "parameters": UNJUDGED}
-        # Past the onset of chaos any finite number may be right, but NaN never is.
-        anything = float(np.finfo(float).max)
-        allowed = np.pad(self.drift.curve, (0, len(self.run.losses) - len(self.drift.curve)), constant_values=anything)
+        allowed = np.pad(self.drift.curve, (0, len(self.run.losses) - len(self.drift.curve)), constant_values=ANYTHING)
         curve = judge("the loss", run.losses, self.run.losses, allowed, curve=True)
-        params = judge_blocks("", run.params, self.run.params, self.drift.params or dict.fromkeys(self.start, anything))
         if curve.verdict == "agree" and len(self.drift.curve) < len(allowed):
             curve = replace(curve, verdict="inconclusive") if len(self.drift.curve) else UNJUDGED
-        if params.verdict == "agree" and self.drift.params is None:
-            params = UNJUDGED
-        return run, {"loss curve": curve, "parameters": params}
+        return run, {"loss curve": curve, "parameters": self.check_params(run.params)}
+
+    def check_params(self, params: Params) -> Check:
+        if self.run is None:
+            return UNJUDGED
+        found = judge_blocks("", params, self.run.params, self.drift.params or dict.fromkeys(self.start, ANYTHING))
+        return UNJUDGED if found.verdict == "agree" and self.drift.params is None else found
 
     def check_predictions(self, trainer: Trainer) -> Check:
         """At a random point and the last one. Both sides get the same parameters, so chaos cannot blur this."""

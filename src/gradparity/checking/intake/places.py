@@ -1,7 +1,7 @@
 """Where a parameter or a stored gradient lives: an argument, an attribute, a global or a closure's variable."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
@@ -69,6 +69,14 @@ def inside(root: Any, name: str = "", path: tuple[Any, ...] = (), thing: Any = N
     if len(path) < MAX_DEPTH:
         for key, child in children:
             yield from inside(root, f"{name}.{key}" if name else str(key), (*path, key), child)
+
+
+def around(owner: Any, functions: Sequence[Any]) -> list[Place]:
+    """All that the code can use besides its arguments. Attributes come last, so that self.W outranks a global W."""
+    return [
+        *(place for function in functions for place in variables(function)),
+        *(() if owner is None else inside(owner)),
+    ]
 
 
 def variables(function: Any) -> list[Place]:

@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,6 +23,17 @@ NOT_A_GRADIENT = re.compile(r"(?i)descent|check|numeric|test|plot|train")
 STARTS = ("{}", "{}0", "{}_0", "{}_init", "initial_{}", "init_{}", "{}_initial", "{}_start", "{}_train")
 
 
+@dataclass(frozen=True)
+class Where:
+    """A file, and expressions in its names. What is left out is looked for."""
+
+    path: Path
+    loss: str | None = None
+    grad: str | None = None
+    at: str | None = None
+    wrt: tuple[str, ...] = ()
+
+
 @dataclass
 class Script:
     """What to pass to `check`."""
@@ -30,12 +41,14 @@ class Script:
     loss: Any
     grad: Any
     args: list[Any]
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    kwargs: dict[str, Any]
+    wrt: tuple[str, ...] = ()
 
 
 @contextmanager
-def load(path: Path, loss: str | None = None, grad: str | None = None, at: str | None = None) -> Iterator[Script]:
-    """Run the file. `loss`, `grad` and `at` are expressions in its names; what is left out is looked for."""
+def load(where: Where) -> Iterator[Script]:
+    """Run the file."""
+    path = where.path
     try:
         source = path.read_bytes()
     except OSError as error:
@@ -48,8 +61,8 @@ def load(path: Path, loss: str | None = None, grad: str | None = None, at: str |
     try:
         with redirect_stdout(sys.stderr):
             _run(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
-            found = _find(vars(module), path.name, loss, grad, at)
-        yield found
+            found = _find(vars(module), path.name, where.loss, where.grad, where.at)
+        yield replace(found, wrt=where.wrt)
     finally:
         sys.argv, sys.path[:] = saved
         sys.modules.pop(MODULE, None)

@@ -41,7 +41,6 @@ class Objective:
         }
         self.layout = Layout(values, parts)
         self.x, self.blocks = self.layout.x, self.layout.filled
-        self.calls = 0
         self.eps = max(_eps(dtype) for dtype in (code.sample.dtype, *(block.dtype for block in self.blocks)))
         self._mutates = code.leaves_state
         self._own_floats = [block.dtype if block.dtype.kind == "f" else np.dtype(float) for block in self.layout.blocks]
@@ -80,8 +79,17 @@ class Objective:
                 place.set(values[place.name])
         return leaves
 
+    def representable(self, x: Array) -> Array:
+        """`x` rounded to the user's float types, so that both functions see the same point."""
+        return np.concatenate(
+            [x[b.span].astype(t) for b, t in zip(self.layout.blocks, self._own_floats, strict=True)], dtype=float
+        )
+
+    def install_own(self) -> None:
+        """Put the user's own point back, in their float types."""
+        self.install(self.x, self._own_floats)
+
     def _loss(self, x: Array, dtypes: Sequence[Any]) -> Any:
-        self.calls += 1
         try:
             self.install(x, dtypes)
             return to_numpy(self.code.scalar(self.code.loss(self.code.values))).item()
@@ -239,12 +247,6 @@ class Subject(Objective):
                 given.slack = 4 * self.eps * np.abs(x / self.rate)
             else:
                 given.flat[block.span] = array.ravel()
-
-    def representable(self, x: Array) -> Array:
-        """`x` rounded to the user's float types, so that both functions see the same point."""
-        return np.concatenate(
-            [x[b.span].astype(t) for b, t in zip(self.layout.blocks, self._own_floats, strict=True)], dtype=float
-        )
 
 
 def _eps(dtype: np.dtype[Any]) -> float:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,7 @@ class Observation:
     def __init__(self, code: Code) -> None:
         self.code = code
         functions = [code.loss.function, *(call.function for call in code.gradients)]
-        self.around: Callable[[], list[Place]] = lambda: [
-            *(place for function in functions for place in places.variables(function)),
-            *(places.inside(code.owner) if code.owner is not None else ()),  # last, so that self.W outranks a global W
-        ]
+        self.around = partial(places.around, code.owner, functions)
         self.arguments = {name: Place(name, code.values, (name,), True) for name in code.loss.sources}
         # One array under two names is one parameter, known by the later name.
         distinct = {id(p.get()) if isinstance(p.get(), np.ndarray | dict | list) else p.name: p for p in self.around()}

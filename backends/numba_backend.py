@@ -1,0 +1,80 @@
+"""The ceiling: the hand-derived gradient, compiled, threaded and vectorised. It uses no autodiff."""
+
+import threading
+from typing import Any
+
+import numba
+import numpy as np
+
+from gradparity.backends.base import State
+from gradparity.backends.numba_kernels import simd, training
+from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.shared.plan import Plan, Stage
+from gradparity.shared.problem import MODELS
+from gradparity.shared.types import Array, Params
+
+BLOCK_BYTES = 2**17  # of X: the block stays in the second-level cache between the two products
+WORK_PER_THREAD = 20_000  # below this, waking a thread costs more than it saves
+ALL_ROWS = np.empty((1, 0), np.int32)
+_ONE_AT_A_TIME = threading.Lock()  # Numba's fallback thread pool aborts if it is entered twice
+
+
+class NumbaTrainer(NumpyTrainer):
+    """Predictions are the reference's. The loss, the gradient and the loop are the kernels'."""
+
+    name = "numba"
+    modes = ("fused",)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.X = self.X.view()
+        self.X.flags.writeable = False  # always, or Numba would compile once for each case
+        self.y = self.y.reshape(len(self.X), -1).astype(self.dtype)
+        d, quarter = self.X.shape[1], simd.BYTES // 4 // self.X.itemsize
+        self.wide = -(-d // quarter) * quarter + quarter
+        self.tall = min(256, max(32, BLOCK_BYTES // (d + self.problem.n_outputs) // self.X.itemsize // 32 * 32))
+
+    def _run(self, kind: int, arrays: list[Params], table: Array, batches: Array) -> tuple[Array, Array, Array]:
+        """The state afterwards, the last gradient, and the losses."""
+        problem, (n, d), k = self.problem, self.X.shape, self.problem.n_outputs
+        state = _aligned((3, k, self.wide), self.dtype)
+        for packed, params in zip(state, arrays, strict=False):
+            packed[:, :d], packed[:, -1] = params["W"].T, params.get("b", 0)
+        rows = batches.shape[1] or n
+        parts = max(1, min(numba.get_num_threads(), rows * (d + 8) * k // WORK_PER_THREAD, rows // 16))
+        space = (
+            _aligned((parts, k, self.wide), self.dtype),
+            _aligned((parts, k, self.tall), self.dtype),
+            _aligned((parts, self.y.shape[1], self.tall), self.dtype),
+            np.empty((parts, self.tall), np.intp),
+            np.empty(parts),
+        )
+        losses = np.empty(len(table))
+        settings = MODELS.index(problem.model), problem.reduction == "mean", problem.l2, problem.intercept
+        with _ONE_AT_A_TIME:
+            training.train(self.X, self.y, *settings, kind, state, table.astype(self.dtype), batches, space, losses)
+        return state, space[0][0], losses
+
+    def _unpacked(self, packed: Array) -> Params:
+        parts = {"W": packed[:, : self.X.shape[1]].T, "b": packed[:, -1]}
+        return {name: parts[name].reshape(shape) for name, shape in self.problem.shapes.items()}
+
+    def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
+        kind = training.GRADIENT_ONLY if backward else training.LOSS_ONLY
+        _, gradient, losses = self._run(kind, [params], np.empty((1, 0)), ALL_ROWS)
+        return losses[0], self._unpacked(gradient)
+
+    def advance(self, plan: Plan, mode: str, state: State, stage: Stage) -> tuple[State, Array]:
+        (params, memory), (update, slots) = state, plan.optimizer.formula()
+        arrays = [params, *({name: memory[name][slot] for name in params} for slot in range(len(slots)))]
+        batches = ALL_ROWS if stage.batches is None else stage.batches
+        packed, _, losses = self._run(training.UPDATES.index(update), arrays, stage.coefficients, batches)
+        params, *rest = map(self._unpacked, packed[: len(arrays)])
+        return (params, {name: tuple(slot[name] for slot in rest) for name in params}), losses
+
+
+def _aligned(shape: tuple[int, int, int], dtype: str) -> Array:
+    """Zeros that start on a cache line, so that no vector is split between two."""
+    size = shape[0] * shape[1] * shape[2]
+    raw = np.zeros(size + 16, dtype)
+    return raw[-raw.ctypes.data % 64 // raw.itemsize :][:size].reshape(shape)

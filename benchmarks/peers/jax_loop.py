@@ -1,0 +1,50 @@
+"""Gradient descent written for speed in JAX: value_and_grad, then jit, then lax.scan."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+
+def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
+    # A script owns its process.
+    jax.config.update("jax_enable_x64", X.dtype == np.float64)  # type: ignore[no-untyped-call]
+    jax.config.update("jax_default_matmul_precision", "highest")  # type: ignore[no-untyped-call]
+    jax.config.update("jax_default_device", jax.devices(device)[0])  # type: ignore[no-untyped-call]
+    X, y = jnp.asarray(X), jnp.asarray(y)
+
+    def objective(params: Any, X: Any, y: Any) -> Any:
+        z = X @ params[0] + params[1]
+        if model == "linear":
+            return jnp.sum((z - y) ** 2) / len(X)
+        if model == "logistic":
+            return jnp.mean(jax.nn.softplus(z) - y * z)
+        return -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1).mean()
+
+    def step(lr: Any, X: Any, y: Any, params: Any, rows: Any) -> Any:
+        batch = (X, y) if rows is None else (X[rows], y[rows])
+        loss, (dW, db) = jax.value_and_grad(objective)(params, *batch)
+        return (params[0] - lr * dW, params[1] - lr * db), loss
+
+    @partial(jax.jit, static_argnames="steps")
+    def scan(lr: Any, X: Any, y: Any, params: Any, batches: Any, steps: int) -> Any:
+        return jax.lax.scan(partial(step, lr, X, y), params, batches, length=steps)
+
+    one: Any = step if mode == "eager" else jax.jit(step)
+    final: Any = objective if mode == "eager" else jax.jit(objective)
+
+    def fit(lr: float, steps: int, batches: Any) -> Any:
+        params = (jnp.zeros((X.shape[1], *outputs), X.dtype), jnp.zeros(outputs, X.dtype))
+        rate, losses = jnp.asarray(lr, X.dtype), []
+        if mode == "fused":
+            params, losses = scan(rate, X, y, params, batches, steps)
+        else:
+            for rows in [None] * steps if batches is None else batches:
+                params, loss = one(rate, X, y, params, rows)
+                losses.append(loss)
+        return np.asarray(params[0]), np.asarray(params[1]), np.append(np.array(losses), final(params, X, y))
+
+    return fit

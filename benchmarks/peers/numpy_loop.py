@@ -1,0 +1,33 @@
+"""Gradient descent as a NumPy textbook writes it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
+    """`fit(lr, steps, batches)` gives W, b and the losses. `batches` has a row of row numbers for each step, or is None."""
+
+    def loss_and_dz(z: Any, y: Any) -> tuple[Any, Any]:
+        if model == "linear":
+            return np.sum((z - y) ** 2) / len(y), 2 * (z - y) / len(y)
+        if model == "logistic":
+            return np.mean(np.logaddexp(0, z) - y * z), (1 / (1 + np.exp(-z)) - y) / len(y)
+        p = np.exp(z - z.max(axis=1, keepdims=True))
+        p /= p.sum(axis=1, keepdims=True)
+        loss = -np.log(p[np.arange(len(y)), y]).mean()
+        p[np.arange(len(y)), y] -= 1
+        return loss, p / len(y)
+
+    def fit(lr: float, steps: int, batches: Any) -> Any:
+        W, b, losses = np.zeros((X.shape[1], *outputs), X.dtype), np.zeros(outputs, X.dtype), []
+        for t in range(steps):
+            Xb, yb = (X, y) if batches is None else (X[batches[t]], y[batches[t]])
+            loss, dz = loss_and_dz(Xb @ W + b, yb)
+            W -= lr * (Xb.T @ dz)
+            b -= lr * dz.sum(axis=0)
+            losses.append(loss)
+        return W, b, np.array([*losses, loss_and_dz(X @ W + b, y)[0]])
+
+    return fit

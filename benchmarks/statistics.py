@@ -1,0 +1,47 @@
+"""Medians with intervals, ties, and what counts as a slowdown."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+CONFIDENCE = 0.95
+# Two processes differ by more than their own samples show (memory placement, the machine's mood).
+SLOWER = 1.2
+
+
+@dataclass(frozen=True)
+class Estimate:
+    median: float
+    low: float
+    high: float
+
+    def overlaps(self, other: "Estimate") -> bool:
+        return self.low <= other.high and other.low <= self.high
+
+
+def estimate(samples: Sequence[float]) -> Estimate:
+    """The median, between the two order statistics that hold it with 95% confidence, whatever the distribution.
+
+    With fewer than six samples no pair does, and the interval is their whole range.
+    """
+    ordered, n = sorted(samples), len(samples)
+    outside = 0
+    while 2 * sum(math.comb(n, i) for i in range(outside + 2)) / 2**n <= 1 - CONFIDENCE:
+        outside += 1
+    return Estimate(float(np.median(ordered)), ordered[outside], ordered[-1 - outside])
+
+
+def ranks(estimates: Sequence[Estimate]) -> list[int]:
+    """1 for the fastest. One whose interval overlaps that of a rank's leader shares the rank."""
+    found, leader, rank = [0] * len(estimates), None, 0
+    for place, i in enumerate(sorted(range(len(estimates)), key=lambda i: estimates[i].median), 1):
+        if leader is None or not estimates[i].overlaps(leader):
+            leader, rank = estimates[i], place
+        found[i] = rank
+    return found
+
+
+def is_slower(after: Estimate, before: Estimate) -> bool:
+    return after.median > SLOWER * before.median and not after.overlaps(before)

@@ -1,0 +1,139 @@
+"""`gradparity bench`: time the frameworks, on results proven equal."""
+
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import psutil
+import typer
+from typer import Option
+
+from gradparity.cli import choices, options, terminal
+from gradparity.shared.errors import InputError, one_of, real_number
+from gradparity.shared.files import require_writable, write_whole
+from gradparity.shared.parts import standardize
+from gradparity.shared.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gradparity.benchmarks.results import Results
+
+
+@options.with_read_options
+def command(
+    file: Annotated[str | None, typer.Argument(help="Your data, or a Python file with a loss (which is run).")] = None,
+    quick: Annotated[bool, Option("--quick", help="Two small softmax workloads, in under two minutes.")] = False,
+    size: Annotated[list[str] | None, Option(help="ROWSxFEATURESxCLASSES; may be repeated.")] = None,
+    model: Annotated[str | None, Option(help="Such as softmax,linear.")] = None,
+    dtype: Annotated[str | None, Option(help="Such as float64,float32.")] = None,
+    batch_size: Annotated[int | None, Option(min=1, help="Rows in a mini-batch. Default: all.")] = None,
+    sweep: Annotated[str | None, Option(help="Vary any of rows,features,classes,batch.")] = None,
+    backends: Annotated[str | None, Option(help="Such as jax,numba. Default: all installed.")] = None,
+    modes: Annotated[str | None, Option(help="Any of eager,compiled,fused. Default: all.")] = None,
+    peers: Annotated[bool, Option("--peers", help="Also time hand-written loops and Keras.")] = False,
+    device: Annotated[str, Option(help="cpu or cuda.")] = "cpu",
+    threads: Annotated[int | None, Option(min=1, help="For every contender. Default: all cores.")] = None,
+    samples: Annotated[int | None, Option(min=3, max=1000, help="Of each time. Default: 9, or 6 if quick.")] = None,
+    timeout: Annotated[float, Option(help="Seconds allowed for any one call.")] = 180,
+    memory: Annotated[float | None, Option(help="GB allowed for one worker. Default: half the machine's.")] = None,
+    output: Annotated[Path | None, Option(help="The result file. Default: a new one, named by the time.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Keep what --output holds, and measure the rest.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
+    show: Annotated[Path | None, Option(help="Report this result file, and measure nothing.")] = None,
+    compare: Annotated[tuple[Path, Path] | None, Option(help="BEFORE AFTER: status 1 on a regression.")] = None,
+    csv: Annotated[Path | None, Option(help="Write the summary as CSV.")] = None,
+    html: options.Html = None,
+    as_json: options.AsJson = False,
+    loss: options.Loss = None,
+    grad: options.Grad = None,
+    at: options.At = None,
+    wrt: options.Wrt = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Time each backend and mode, after checking its results against the reference."""
+    from gradparity.benchmarks import display, harness, process, summary, validation, workloads
+    from gradparity.benchmarks.results import Results
+    from gradparity.cli import bench_tables
+
+    if compare is not None:
+        raise typer.Exit(bench_tables.show_changes(*map(Results.load, compare), as_json))
+    output = output or Path(time.strftime("gradparity-bench-%Y%m%d-%H%M%S.json"))
+    for path in filter(None, (None if show else output, csv, html)):
+        require_writable(path)
+        if path.is_file() and not (overwrite or resume):
+            raise InputError(f"{path} exists. Pass --overwrite, {'--resume, ' * (path is output)}or another name.")
+
+    if show is not None:
+        results = Results.load(show)
+    else:
+        names = choices.items(backends) if backends not in (None, "all") else None
+        contenders = workloads.contenders(names, choices.items(modes) if modes else None, peers)
+        small = quick or sweep or size or file
+        dtypes = choices.items(dtype or ("float64" if small else "float64,float32"))
+        prepare: harness.Prepare = harness.seeded
+        if file is None:
+            usual = [workloads.SWEEP_CENTRE] if sweep else workloads.QUICK_SIZES if quick else workloads.SIZES
+            models = choices.items(model or ("softmax" if small else "softmax,linear"))
+            sizes = list(map(workloads.size, size)) if size else usual
+            work = workloads.workloads(sizes, models, dtypes, batch_size, choices.items(sweep) if sweep else ())
+        elif size or sweep:
+            raise InputError("--size and --sweep are for seeded data, and cannot go with a file.")
+        elif file.endswith(".py"):
+            validator = validation.LossValidator(options.where(Path(file), loss, grad, at, wrt))
+            frameworks = choices.frameworks("all" if names is None else ",".join(names))
+            contenders = [c for c in contenders if c.backend in frameworks and c.mode != "fused" and not c.peer]
+            contenders += [workloads.Contender("yours", "eager")] * validator.has_gradient
+            work, prepare = [workloads.Workload("loss", 0, 0, 0, source=Path(file).name)], lambda _: validator
+        else:
+            dataset, problem = choices.problem(file, model, reading)
+            problem = standardize(problem)
+            shape = (*problem.X.shape, max(problem.n_outputs, 2 * (problem.model == "softmax")))
+            work = [
+                replace(w, source=dataset.name)
+                for w in workloads.workloads([shape], [problem.model], dtypes, batch_size)
+            ]
+            prepare = lambda workload: validation.TrainingValidator(workload, problem)  # noqa: E731
+        if not contenders:
+            raise InputError("There is nothing to time: no gradient in the file, and no framework.")
+
+        settings = process.Settings(
+            min(threads or len(process.cores()), len(process.cores())),
+            real_number("--timeout", timeout, positive=True),
+            int(1e9 * real_number("--memory", memory, positive=True))
+            if memory is not None
+            else psutil.virtual_memory().total // 2,
+            samples or (6 if quick else 9),
+            0.04 if quick else 0.15,
+            one_of("device", device, ("cpu", "cuda")),
+        )
+        results = _open(output, settings.threads, device, resume)
+        with terminal.progress() as say:
+            say(f"saving to {output}")
+            harness.Harness(results, settings, prepare, say).run(work, contenders)
+
+    for path, text in ((csv, summary.as_csv), (html, display.page)):
+        if path is not None:
+            write_whole(path, text(results))
+    if as_json:
+        figures = {id(row.cell): row.figures() for rows in summary.tables(results).values() for row in rows}
+        terminal.print_json(
+            {**results.to_dict(), "cells": [cell | figures.get(id(cell), {}) for cell in results.cells]}
+        )
+    else:
+        bench_tables.show(results)
+    statuses = {cell["status"] for cell in results.cells}
+    raise typer.Exit(1 if "wrong" in statuses else 0 if "ok" in statuses else 2 if statuses == {"unavailable"} else 3)
+
+
+def _open(path: Path, threads: int, device: str, resume: bool) -> "Results":
+    from gradparity.benchmarks import machine
+    from gradparity.benchmarks.results import Results
+
+    here: dict[str, Any] = machine.describe(threads, device)
+    if not (resume and path.exists()):
+        return Results(path, here | {"limits": machine.limits(threads) if device == "cpu" else None})
+    results = Results.load(path)
+    if changed := [key for key in ("cpu", "threads", "device", "versions") if results.machine.get(key) != here[key]]:
+        raise InputError(f"{path} was measured with other {' and '.join(changed)}, so it cannot be resumed here.")
+    return results
