@@ -82,6 +82,12 @@ class BaseTrainer(ABC):
     def array(self, tensor: Tensor) -> Array:
         return np.array(tensor)
 
+    def numbers(self, tensors: list[Tensor]) -> Array:
+        return np.array(list(map(float, tensors)))
+
+    def indices(self, rows: Array) -> Tensor:
+        return self.tensor(rows)
+
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tensor.take(rows, axis=0)
 
@@ -117,28 +123,32 @@ class BaseTrainer(ABC):
             X, y = self.take(X, rows), self.take(y, rows)
         loss, grads = self.value_and_grad(params, X, y)
         c = c if isinstance(c, list) else self.unpack(c)
-        moved = {name: update(params[name], grads[name], memory[name], c) for name in params}
-        return ({name: moved[name][0] for name in moved}, {name: moved[name][1] for name in moved}), loss
+        moved, remembered = {}, {}
+        for name, w in params.items():
+            moved[name], remembered[name] = update(w, grads[name], memory[name], c)
+        return (moved, remembered), loss
 
     def advance(self, plan: Plan, mode: str, state: State, stage: Stage) -> tuple[State, Array]:
         """Run one stage: as a single program if fused, else a step at a time from Python."""
         update, _ = plan.optimizer.formula()
         if mode == "fused":
             padded = stage.padded(plan.stage_length)
-            table, count = padded.coefficients.astype(self.dtype), np.int32(len(stage))
-            state, fused = self._in(mode, self.loop, update)(state, table, padded.batches, count, self.X, self.y)
+            table, count = (
+                self.tensor(padded.coefficients.astype(self.dtype)),
+                self.indices(np.array(len(stage), np.int32)),
+            )
+            batches = None if padded.batches is None else self.indices(padded.batches)
+            state, fused = self._in(mode, self.loop, update)(state, table, batches, count, self.X, self.y)
             return state, self.array(fused)[: len(stage)]
         step, losses = self._in(mode, self.step, update), []
         previous, c = None, None
         for numbers, rows in zip(stage.coefficients.tolist(), stage.rows(), strict=True):
-            if numbers != previous:  # a compiler would take Python's numbers for constants
-                previous, c = (
-                    numbers,
-                    numbers if mode == "eager" else self.tensor(np.array(numbers, self.dtype)),
-                )
-            state, loss = step(state, c, None if rows is None else self.tensor(rows), self.X, self.y)
+            if numbers != previous:  # as tensors: a compiler would take Python's numbers for constants
+                previous, c = numbers, self.tensor(np.array(numbers, self.dtype))
+                c = list(self.unpack(c)) if mode == "eager" else c
+            state, loss = step(state, c, None if rows is None else self.indices(rows), self.X, self.y)
             losses.append(loss)
-        return state, np.array([float(loss) for loss in losses])
+        return state, self.numbers(losses)
 
     def _in(self, mode: str, method: Function, *fixed: Update) -> Function:
         """`method` as this mode runs it, built once so that a second fit does not compile again."""
@@ -159,15 +169,20 @@ class BaseTrainer(ABC):
     def _loss(self, mode: str, params: Tensors) -> float:
         return float(self._in(mode, self.objective)(params, self.X, self.y))
 
-    def _replay(self, plan: Plan, mode: str, start: Params) -> Array:
-        """The same run again, pausing after each step to measure the loss on all rows."""
+    def _stepwise(self, plan: Plan, mode: str, start: Params, look: Callable[[Tensors], Any]) -> list[Any]:
+        """The run again, pausing to `look` at the parameters at the start and after each step."""
         with self.scope():
             state = self._start(plan, start)
-            losses = [self._loss(mode, state[0])]
+            seen = [look(state[0])]
             for stage in plan.stages(length=1):
                 state, _ = self.advance(plan, mode, state, stage)
-                losses.append(self._loss(mode, state[0]))
-        return np.array(losses)
+                seen.append(look(state[0]))
+        return seen
+
+    def path(self, plan: Plan, start: Params) -> list[Params]:
+        """The parameters at the start and after each step."""
+        mode, start = self.mode or self.fastest_mode(plan), self.problem.checked_params(start, self.dtype)
+        return self._stepwise(plan, mode, start, lambda params: {name: self.array(params[name]) for name in start})
 
     def fit(
         self,
@@ -183,13 +198,16 @@ class BaseTrainer(ABC):
         mode, watch = self.mode or self.fastest_mode(plan), Watch(plan)
         with self.scope():
             state = self._start(plan, start)
-            for stage in plan.stages():
+            for stage in plan.stages(None if mode == "fused" else min(plan.stage_length, 256)):
                 state, losses = self.advance(plan, mode, state, stage)
                 watch.add(losses)
             watch.add(np.array([self._loss(mode, state[0])]))
             final = {name: self.array(state[0][name]) for name in start}
-        curve = watch.losses if plan.full_batch else partial(self._replay, plan, mode, start)
-        return Run(final, curve, watch.losses[:-1], mode)
+
+        def replayed() -> Array:
+            return np.array(self._stepwise(plan, mode, start, partial(self._loss, mode)))
+
+        return Run(final, watch.losses if plan.full_batch else replayed, watch.losses[:-1], mode)
 
     def loss(self, params: Mapping[str, ArrayLike]) -> float:
         """The objective on all rows."""

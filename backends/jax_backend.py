@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from gradparity.backends.base import BaseTrainer, Function, State
@@ -34,7 +35,10 @@ class JaxTrainer(BaseTrainer):
             losses = -jax.nn.log_sigmoid((2 * y - 1) * z)
         else:
             losses = -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1)
-        loss = losses.sum() / len(X) if problem.reduction == "mean" else losses.sum()
+        if problem.reduction == "sum":
+            loss = losses.sum()
+        else:  # over rows, not over outputs
+            loss = losses.mean() if losses.size == len(X) else losses.sum() / len(X)
         return loss + problem.l2 / 2 * jnp.square(params["W"]).sum() if problem.l2 else loss
 
     def value_and_grad(self, params: dict[str, Array], X: Array, y: Array) -> tuple[Array, dict[str, Array]]:
@@ -65,7 +69,9 @@ class JaxTrainer(BaseTrainer):
             return state, carry[1].at[t].set(loss)
 
         # This is lax.scan with the count left open: scan itself compiles again for each number of steps.
-        state, losses = lax.fori_loop(0, count, body, (state, jnp.zeros(len(table), X.dtype)))
+        state, losses = lax.fori_loop(
+            np.uint32(0), count.astype(np.uint32), body, (state, jnp.zeros(len(table), X.dtype))
+        )
         return state, losses
 
     def fastest_mode(self, plan: Plan | None) -> str:
@@ -80,6 +86,12 @@ class JaxTrainer(BaseTrainer):
 
     def tensor(self, array: types.Array) -> Any:
         return jax.device_put(array)
+
+    def indices(self, rows: types.Array) -> Any:
+        return rows  # JAX takes in a NumPy argument sooner than device_put does
+
+    def take(self, tensor: Array, rows: Array) -> Array:
+        return tensor.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from gradparity.shared.plan import Plan, Stage
 from gradparity.shared.problem import MODELS
 from gradparity.shared.types import Array, Params
 
-BLOCK_BYTES = 2**17  # of X: the block stays in the second-level cache between the two products
+BLOCK_BYTES = 2**14  # of X, unless 32 rows are more: the block stays in the cache between the two products
 WORK_PER_THREAD = 20_000  # below this, waking a thread costs more than it saves
 ALL_ROWS = np.empty((1, 0), np.int32)
 _ONE_AT_A_TIME = threading.Lock()  # Numba's fallback thread pool aborts if it is entered twice

@@ -1,13 +1,11 @@
 """The reference: every gradient derived by hand (docs/derivations.md).
 
-Each model gives its summed loss and dz, the loss's slope with respect to z = X @ W + b.
+Each model overwrites z, and gives its summed loss and dz, the loss's slope with respect to z = X @ W + b.
 The chain rule is then the same for all three: dW = X.T @ dz and db = the sum of dz over rows.
-
-Here z is held transposed, one *column* per row of data. NumPy is quick along the last axis,
-and that should be the long one.
 """
 
 from contextlib import AbstractContextManager
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -15,13 +13,15 @@ import numpy as np
 from gradparity.backends.base import BaseTrainer
 from gradparity.shared.types import Array, Params
 
-BLOCK_BYTES = 2**20  # rows are taken a block at a time, so that X is still in the cache on the way back
+BLOCK_BYTES = 2**22  # rows are taken a block at a time, so that X is still in the cache on the way back
 
 
 def linear(z: Array, y: Array) -> tuple[Any, Array]:
     """loss = (z - y)**2, so dz = 2 (z - y)."""
-    residual = z - y.T
-    return np.square(residual).sum(), 2 * residual
+    z -= y
+    loss = z.ravel().dot(z.ravel())
+    z *= 2
+    return loss, z
 
 
 def logistic(z: Array, y: Array) -> tuple[Any, Array]:
@@ -35,25 +35,30 @@ def logistic(z: Array, y: Array) -> tuple[Any, Array]:
 def softmax(z: Array, y: Array) -> tuple[Any, Array]:
     """loss = log(sum(exp(z))) - z[y], so dz = softmax(z) - onehot(y)."""
     true_class = y * len(y) + np.arange(len(y))  # positions in the flattened z
-    z = z - z.max(axis=0)  # changes neither result, and keeps exp from overflowing
+    z = z.T.copy()  # a row for each class: NumPy is quick only along a long last axis
+    z -= z.max(axis=0)  # changes neither result, and keeps exp from overflowing
     p = np.exp(z)
     total = p.sum(axis=0)
     p /= total
     p.ravel()[true_class] -= 1
-    return (np.log(total) - z.take(true_class)).sum(), p
+    return (np.log(total) - z.take(true_class)).sum(), p.T
 
 
 LOSSES = {"linear": linear, "logistic": logistic, "softmax": softmax}
+
+
+def _added(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
+    return tuple(x + y for x, y in zip(a, b, strict=True))
 
 
 class NumpyTrainer(BaseTrainer):
     name = "numpy"
 
     def logits(self, params: Params, X: Array) -> Array:
-        z = params["W"].T @ X.T
+        z: Array = X @ params["W"]
         if "b" in params:
-            z += params["b"][..., None]
-        return np.asarray(z.T)
+            z += params["b"]
+        return z
 
     def probabilities(self, z: Array) -> Array:
         if self.problem.model == "logistic":
@@ -66,22 +71,28 @@ class NumpyTrainer(BaseTrainer):
 
     def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
         problem, W = self.problem, params["W"]
-        loss, dW, db = 0.0, 0.0 * W.T, 0.0 * W[0]
-        block = max(256, BLOCK_BYTES // (X.itemsize * (X.shape[1] + 3 * problem.n_outputs)))
-        for start in range(0, len(X), block):
-            rows = slice(start, start + block)
-            part, dz = LOSSES[problem.model](self.logits(params, X[rows]).T, y[rows])
-            loss += part
-            if backward:
-                dW += dz @ X[rows]
-                db += dz.sum(axis=-1)
-
+        if len(X) <= self.block:
+            loss, dW, db = self._sums(params, X, y, backward)
+        else:
+            blocks = [slice(start, start + self.block) for start in range(0, len(X), self.block)]
+            loss, dW, db = reduce(_added, (self._sums(params, X[rows], y[rows], backward) for rows in blocks))
         weight = problem.row_weight(len(X))
-        loss, grads = weight * loss, {"W": weight * dW.T, "b": weight * db}
+        loss, grads = weight * loss, {"W": weight * dW, "b": weight * db}
         if problem.l2:
             loss += problem.l2 / 2 * np.square(W).sum()
             grads["W"] += problem.l2 * W
         return loss, grads
+
+    def _sums(self, params: Params, X: Array, y: Array, backward: bool) -> tuple[Any, Any, Any]:
+        loss, dz = LOSSES[self.problem.model](self.logits(params, X), y)
+        if not backward:
+            return loss, 0.0, 0.0
+        # A product with ones sums a table's rows several times quicker than sum(axis=0) does.
+        return loss, X.T @ dz, dz.sum() if dz.ndim == 1 else np.ones(len(dz), dz.dtype) @ dz
+
+    @cached_property
+    def block(self) -> int:
+        return int(max(256, BLOCK_BYTES // (self.X.itemsize * (self.X.shape[1] + 16 * self.problem.n_outputs))))
 
     def scope(self) -> AbstractContextManager[Any]:
         return np.errstate(all="ignore")  # an overflow is reported as a diverging run

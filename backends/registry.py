@@ -27,11 +27,11 @@ TRAINERS = {
 
 
 @cache
-def registered() -> dict[str, str]:
-    """Other packages' entry points, as name -> "module:Class". They cannot take the place of ours."""
+def registered() -> dict[str, Any]:
+    """Other packages' entry points, by name. They cannot take the place of ours."""
     from importlib.metadata import entry_points  # slow to import, so only when needed
 
-    return {point.name: point.value for point in entry_points(group=GROUP) if point.name not in TRAINERS}
+    return {point.name: point for point in entry_points(group=GROUP) if point.name not in TRAINERS}
 
 
 def installed() -> list[str]:
@@ -68,10 +68,15 @@ def load(name: str, part: str = "backend") -> ModuleType:
 def trainer_class(name: str) -> Any:
     if known(name) in TRAINERS:
         return getattr(load(name), TRAINERS[name])
-    found = _importing(name, partial(pkgutil.resolve_name, registered().get(name, name)))
+    found = _importing(name, registered()[name].load if name in registered() else partial(pkgutil.resolve_name, name))
     if not (isinstance(found, type) and issubclass(found, Trainer)):
         raise InputError(f"The {name} backend is not a class with loss_and_grad, fit and predict.")
     return found
+
+
+def version(name: str) -> str:
+    """Of a loaded backend's framework, or of the package that registered it."""
+    return str(sys.modules[name].__version__ if name in TRAINERS else registered()[name].dist.version)
 
 
 def modes(kind: type) -> tuple[str, ...]:

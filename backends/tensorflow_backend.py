@@ -1,10 +1,12 @@
 """TensorFlow: a tape records the forward pass, and plays it backwards on request."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
+import numpy as np
+import optree
 import tensorflow as tf
 
 from gradparity.backends.base import BaseTrainer, Function, State
@@ -33,7 +35,10 @@ class TensorFlowTrainer(BaseTrainer):
             losses = tf.nn.sigmoid_cross_entropy_with_logits(labels=y, logits=z)
         else:
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels=y, logits=z)
-        loss = tf.reduce_sum(losses) / X.shape[0] if problem.reduction == "mean" else tf.reduce_sum(losses)
+        if problem.reduction == "sum":
+            loss = tf.reduce_sum(losses)
+        else:  # over rows, not over outputs
+            loss = tf.reduce_mean(losses) if losses.shape.rank == 1 else tf.reduce_sum(losses) / X.shape[0]
         return loss + problem.l2 * tf.nn.l2_loss(params["W"]) if problem.l2 else loss  # l2_loss halves
 
     def value_and_grad(self, params: Tensors, X: Tensor, y: Tensor) -> tuple[Tensor, Tensors]:
@@ -43,7 +48,18 @@ class TensorFlowTrainer(BaseTrainer):
         return loss, tape.gradient(loss, params)
 
     def compile(self, function: Function, mode: str) -> Function:
-        return compiled(function, xla=mode == "fused")
+        programs: dict[Hashable, Function] = {}
+
+        def run(*args: Any) -> Any:
+            # tf.function takes longer to inspect nested arguments than a small step takes, so it gets a flat list.
+            leaves, tree = optree.tree_flatten(cast(Any, args))
+            key = (tree, *(tuple(leaf.shape) for leaf in leaves))
+            if key not in programs:
+                flat: Any = compiled(lambda *leaves: function(*tree.unflatten(leaves)), xla=mode == "fused")
+                programs[key] = flat.get_concrete_function(*leaves)
+            return programs[key](*leaves)
+
+        return run
 
     def loop(
         self,
@@ -65,11 +81,11 @@ class TensorFlowTrainer(BaseTrainer):
                 after, loss = tf.cond(batch[-1] < 0, lambda: step(batch[:short]), lambda: step(batch))
             else:
                 after, loss = step(batch)
-            return t + 1, after, tf.tensor_scatter_nd_update(losses, [[t]], [loss])
+            return t + 1, after, losses.write(t, loss)
 
-        start = (tf.constant(0), state, tf.zeros(table.shape[0], X.dtype))
+        start = (tf.constant(0), state, tf.TensorArray(X.dtype, table.shape[0], element_shape=()))
         _, state, losses = tf.while_loop(lambda t, *_: t < count, body, start)
-        return state, losses
+        return state, losses.stack()
 
     def fastest_mode(self, plan: Plan | None) -> str:
         # Tracing and compiling take about as long as 150 small eager steps, or 3e8 operations.
@@ -84,6 +100,9 @@ class TensorFlowTrainer(BaseTrainer):
 
     def tensor(self, array: Array) -> Tensor:
         return tf.constant(array)
+
+    def numbers(self, tensors: list[Tensor]) -> Array:
+        return np.array([tensor.numpy() for tensor in tensors])
 
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tf.gather(tensor, rows)

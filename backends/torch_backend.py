@@ -1,7 +1,7 @@
 """PyTorch: the forward pass records a graph as it runs, and autograd walks it backwards."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
@@ -19,8 +19,10 @@ class TorchTrainer(BaseTrainer):
     modes = ("eager", "compiled")
 
     def logits(self, params: dict[str, Tensor], X: Tensor) -> Tensor:
-        z = X @ params["W"]
-        return z + params["b"] if "b" in params else z
+        W, b = params["W"], params.get("b")
+        if W.ndim == 2 and len(X) > 1000:  # in nn.Linear's layout, the backward product is up to twice as quick
+            return F.linear(X, W.T.contiguous(), b)
+        return X @ W if b is None else torch.addmm(b, X, W) if W.ndim == 2 else torch.addmv(b, X, W)
 
     def probabilities(self, z: Tensor) -> Tensor:
         return z.sigmoid() if self.problem.model == "logistic" else z.softmax(dim=1)
@@ -28,13 +30,13 @@ class TorchTrainer(BaseTrainer):
     def objective(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
         problem, z = self.problem, self.logits(params, X)
         if problem.model == "linear":
-            loss = F.mse_loss(z, y, reduction="sum")  # its "mean" would divide by the outputs too
+            loss = F.mse_loss(z, y, reduction=problem.reduction)
+            if problem.reduction == "mean" and problem.n_outputs > 1:
+                loss = loss * problem.n_outputs  # its mean is over the outputs too
         elif problem.model == "logistic":
-            loss = F.binary_cross_entropy_with_logits(z, y, reduction="sum")
+            loss = F.binary_cross_entropy_with_logits(z, y, reduction=problem.reduction)
         else:
-            loss = F.cross_entropy(z, y, reduction="sum")
-        if problem.reduction == "mean":
-            loss = loss / len(X)
+            loss = F.cross_entropy(z, y, reduction=problem.reduction)
         return loss + problem.l2 / 2 * params["W"].square().sum() if problem.l2 else loss
 
     def value_and_grad(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -60,6 +62,15 @@ class TorchTrainer(BaseTrainer):
 
     def array(self, tensor: Tensor) -> Array:
         return tensor.numpy(force=True).copy()
+
+    def numbers(self, tensors: list[Tensor]) -> Array:
+        return self.array(torch.stack(tensors))
+
+    def unpack(self, coefficients: Tensor) -> Sequence[Tensor]:
+        return coefficients.unbind()
+
+    def indices(self, rows: Array) -> Tensor:
+        return torch.from_numpy(rows).to(self.device)
 
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tensor.index_select(0, rows)

@@ -20,6 +20,7 @@ REAL = {
     "breast_cancer": "logistic",
     "diabetes": "linear",
 }
+DATA_FOR = {"linear": "diabetes", "logistic": "breast_cancer", "softmax": "iris"}
 NAMES = (*REAL, *(f"synthetic_{model}" for model in MODELS))
 
 

@@ -52,7 +52,9 @@ class Plan:
         self.batch_size = n if batch_size is None else min(n, whole_number("batch_size", batch_size, 1))
         self.full_batch = self.batch_size == n
         self.work = self.batch_size * (d + 10) * problem.n_outputs  # about the operations in one step
-        self.stage_length = max(16, min(1024, 10**8 // self.work))
+        self.stage_length = max(
+            16, min(8192, 10**9 // self.work, 8192 if self.full_batch else 2**18 // self.batch_size)
+        )
 
     def stages(self, length: int | None = None) -> Iterator[Stage]:
         length = length or self.stage_length

@@ -172,7 +172,8 @@ optimizer("SGD", 1.0, SGD(0.1), ("torch.optim.SGD([w], 0.1)", "optax.sgd(0.1)", 
           "Keras keeps its rate in float32, even for float64 weights.",
           "Give the rate as a function that returns a float64 tensor.", ("", "", f"{_KERAS}SGD({_RATE})"))
 optimizer("momentum under a schedule", 1.0, SGD(0.1, momentum=0.5, schedule=StepLR(5, 0.5)),
-          ("torch.optim.SGD([w], 0.1, momentum=0.5)", "optax.sgd(lambda t: jnp.where(t < 5, 0.1, 0.05), momentum=0.5)",
+          ("torch.optim.SGD([w], 0.1, momentum=0.5)\noptimizer.param_groups[0]['lr'] = 0.1 if t < 5 else 0.05",
+           "optax.sgd(lambda t: jnp.where(t < 5, 0.1, 0.05), momentum=0.5)",
            _KERAS + "SGD(lambda: tf.constant(0.1 if t < 5 else 0.05, tf.float64), momentum=0.5)"),
           "Keras's momentum buffer holds the rate times the gradient, so old rates linger in it.",
           "No setting mends it: rescale the buffer by new rate / old rate whenever the rate changes.")

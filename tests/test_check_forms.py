@@ -207,6 +207,44 @@ def forward_with_a_cache(k):
 
 
 @form
+def two_outputs(k):
+    def backward(dnext_h, dnext_c, cache):
+        return k * (dnext_h * np.cos(cache) + dnext_c.sum(0))
+
+    return gp.check(lambda x: (np.sin(x), np.stack([x, x]), x), backward, W)
+
+
+@form
+def lists_of_parameters_and_gradients(k):
+    class Masked:
+        def __init__(self):
+            self.params, self.grads = [np.outer(W, [1, 2]), np.zeros(2)], [np.zeros((3, 2)), np.zeros(2)]
+
+        def forward(self, x):
+            self.x, out = x, x @ self.params[0] + self.params[1]
+            self.off = out <= 0
+            out[self.off] = 0
+            return out
+
+        def backward(self, dout):
+            dout[self.off] = 0
+            self.grads[0][...], self.grads[1][...] = k * self.x.T @ dout, dout.sum(0)
+            return dout @ self.params[0].T
+
+    return gp.check(Masked(), None, X)
+
+
+@form
+def a_gradient_part_that_cannot_be_traced(k):
+    def both(E, ids):
+        g = np.zeros_like(E)
+        np.add.at(g, ids, 2 * k * E[ids])
+        return np.sum(E[ids] ** 2), g
+
+    return gp.check(both, None, X, np.array([0, 1, 1]))
+
+
+@form
 def an_activation(k):
     return gp.check(np.tanh, lambda x: k / np.cosh(x) ** 2, W)
 
@@ -342,3 +380,58 @@ def test_an_exception_shows_the_users_line():
 
     with pytest.raises(gp.InputError, match=r"(?s)ValueError.*test_check_forms.py:\d+, in gradient\s+return X @ X @ w"):
         gp.check(lambda w: w.sum(), gradient, W)
+
+
+@pytest.mark.parametrize("stored", ["dW", "grad_w", "weights_error", "gradWeight", "grad"])
+def test_a_stored_gradient_is_found_by_its_shape(stored):
+    class Layer:
+        weights = None
+
+        def forward(self, x):
+            self.x = x
+            return x @ self.weights
+
+        def backward(self, dout):
+            setattr(self, stored, -self.x.T @ dout)
+            return dout @ self.weights.T
+
+    layer = Layer()
+    layer.weights = np.ones((3, 2))
+    assert [(c.param, c.factor) for c in gp.check(layer, None, X).causes] == [("weights", -1)]
+
+
+def test_a_parameter_with_no_gradient_is_named():
+    class Forgetful(Dense):
+        def backward(self, dout):
+            self.dW = self.x.T @ dout
+            return dout @ self.W.T
+
+    assert "no gradient was found: b." in str(gp.check(Forgetful(1), None, X))
+
+
+def test_a_global_is_not_mistaken_for_an_attribute():
+    B = 7
+
+    class Batched(Dense):
+        def forward(self, x):
+            return super().forward(x.reshape(B, -1))
+
+    report = gp.check(Batched(1), None, X)
+    assert (report.verdict, set(report.errors)) == ("correct", {"W", "b", "x"})
+
+
+def test_a_step_is_checked_for_an_integer_start_and_a_layer_that_moves_late():
+    class Net:
+        def __init__(self):
+            self.u, self.v, self.b, self.t, self.lr = W.copy(), 0.0, 0, 0, 0.01
+
+        def loss(self):
+            return cost(X, Y, self.u * self.v, self.b)
+
+        def update(self):
+            dw, db = slopes(X, Y, self.u * self.v, self.b)
+            self.u, self.v = self.u + self.lr * dw * self.v, self.v - self.lr * dw @ self.u
+            self.b, self.t = self.b + self.lr * db, self.t + 1
+
+    net = Net()
+    assert {(c.param, c.factor) for c in gp.check(net.loss, net.update).causes} == {("u", -1), ("b", -1)}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.optimize
 from helpers import FRAMEWORKS, ROOT, cli, require
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 import gradparity as gp
 from gradparity.benchmarks.gradient_cases import CASES
@@ -133,6 +133,23 @@ def test_relu_at_zero_weights_with_either_convention(wrap):
         assert report.verdict == "correct", report
 
 
+@pytest.mark.parametrize(
+    ("loss", "right", "wrong"),
+    [
+        (lambda w: np.clip(w, 0, 600).sum(), lambda w: 1.0 * (w > 0) * (w < 600), lambda w: 1.0 * (w > 0)),
+        (lambda w: abs(X @ w - 3e5).sum(), lambda w: X.T @ np.sign(X @ w - 3e5), lambda w: -X.sum(0)),
+        (lambda w: w[0] if w[0] < -90 else w @ w, lambda w: np.eye(4)[0] if w[0] < -90 else 2 * w, lambda w: 2 * w),
+    ],
+)
+def test_a_branch_far_from_every_usual_point(loss, right, wrong):
+    assert gp.check(loss, right, W).verdict == "correct"
+    assert gp.check(loss, wrong, W).verdict == "wrong"
+
+
+def test_with_no_trace_the_points_reach_the_datas_scale():
+    assert gp.check(opaque(lambda w: abs(X @ w - 3e5).sum()), lambda w: -X.sum(0), W).verdict == "wrong"
+
+
 def stable_logistic(w):
     z = X @ w
     return np.sum(np.where(z > 0, z, 0) - T * z + np.log1p(np.exp(-np.abs(z))))
@@ -218,6 +235,10 @@ def test_a_librarys_gradient(size):
         (lambda w: np.sum(X @ w * np.sin(X @ w)), lambda w: X.T @ np.sin(X @ w), "path", "np.sin(X @ w)"),
         (squares, lambda w: dsquares(w) * [1, 1, 1, 0], "entries", "dw[3]"),
         (squares, lambda w: 2 * X * (X @ w - Y)[:, None], "shape", "Summed over axis 0"),
+        (expit, lambda s: s * (1 - s), "path", "in terms of the function's output"),
+        (lambda w: softmax(w), lambda w: softmax(w) * (1 - softmax(w)), "path", "off-diagonal"),
+        (lambda w: np.sum(w**2), lambda w: 2 * w + 1, "unknown", "worst entries"),
+        (lambda w: np.pad(w, [(1, 1)]) ** 2 @ Y[:6], lambda w: 2 * w * Y[:4], "unknown", "worst entries"),
         (squares, lambda w: dsquares(np.sin(w)), "unknown", "worst entries"),
         (squares, lambda w: w - 0.01 * dsquares(w), "unknown", "lr=0.01"),
     ],

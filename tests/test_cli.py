@@ -1,7 +1,12 @@
 """The commands, run as users run them."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
 
+import psutil
 import pytest
 from helpers import FRAMEWORKS, MODES, cli, require
 from typer.testing import CliRunner
@@ -70,3 +75,62 @@ def test_backends_says_how_to_get_what_is_missing(monkeypatch):
     shown = CliRunner().invoke(app, ["backends"]).stdout
     assert "eager, compiled, fused" in shown
     assert 'pip install ".[torch]"' in shown
+
+
+def test_a_framework_that_fails_on_import(tmp_path):
+    for name in (*FRAMEWORKS, "numba"):
+        (tmp_path / f"{name}.py").write_text("raise OSError('libfoo.so is missing')")
+    broken = {"env": {**os.environ, "PYTHONPATH": str(tmp_path)}}
+    for words, status in (
+        ("compare iris", 3),
+        ("compare iris --backends=jax", 2),
+        ("backends", 0),
+        ("quirks", 0),
+        ("explain", 0),
+    ):
+        done = cli(*words.split(), **broken)
+        assert done.returncode == status
+        assert "libfoo.so is missing" in done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("command", ["compare", "explain", "quirks", "bench"])
+def test_an_unwritable_output_is_refused_before_the_work(command, tmp_path):
+    done = cli(command, "--html", tmp_path / "no/such/page.html", cwd=tmp_path)
+    assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+    assert list(tmp_path.iterdir()) == []
+
+
+def started(*words, **options):
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-m", "gradparity", *words], **pipes, **options)
+
+
+@pytest.mark.parametrize(
+    "words", ["compare iris --backends=numpy", "compare iris --backends=numpy --json", "explain --backends=none"]
+)
+def test_a_closed_pipe(words):
+    with started(*words.split()) as process:
+        process.stdout.close()
+        errors = process.stderr.read()
+    assert process.returncode == 141
+    assert "Error" not in errors
+
+
+@pytest.mark.parametrize(
+    ("words", "cue"), [("compare digits --steps=9999999", "reference"), ("bench --quick", "round 2")]
+)
+def test_ctrl_c(words, cue, tmp_path):
+    def listen():  # a test runner may have been started with the signal ignored
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    with started(*words.split(), "--backends=numpy", "--html=page.html", cwd=tmp_path, preexec_fn=listen) as process:
+        next(line for line in process.stderr if cue in line)
+        workers = psutil.Process(process.pid).children()
+        process.send_signal(signal.SIGINT)
+        errors = process.stderr.read()
+    assert process.returncode == 130
+    assert errors.endswith("Interrupted.\n")
+    assert "Traceback" not in errors
+    assert not any(worker.is_running() for worker in workers)
+    assert [path.suffix for path in tmp_path.iterdir()] in ([], [".json"])

@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 from configurations import FLAWS, configuration
-from helpers import FRAMEWORKS, make_problem, require
+from helpers import FRAMEWORKS, require
 
 import gradparity as gp
 from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.testing import make_problem
 
 FAULTS = {
     "one part in 1e6": lambda g, params, problem: {**g, "W": g["W"] * (1 + 1e-6)},

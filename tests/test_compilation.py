@@ -1,13 +1,15 @@
 """Compiling happens once, only when asked for, and leaves the frameworks' settings alone."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from helpers import FRAMEWORKS, make_problem, python, require
+from helpers import FRAMEWORKS, python, require
 
 import gradparity as gp
 from gradparity.backends import registry
+from gradparity.testing import make_problem
 
 
 @pytest.mark.parametrize("backend", ["jax", "tensorflow"])
@@ -82,3 +84,20 @@ def test_the_users_settings_neither_change_nor_matter():
             assert settings() == before
     finally:
         torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("backend", [*FRAMEWORKS, "numba"])
+def test_threads_get_the_same_results(backend):
+    require(backend)
+    problem = make_problem("softmax", rows=3000)
+    shared = {dtype: gp.get_trainer(backend, problem, dtype) for dtype in ("float64", "float32")}
+
+    def fit(i):
+        dtype = list(shared)[i % 2]
+        trainer = shared[dtype] if i % 4 < 2 else gp.get_trainer(backend, problem, dtype)
+        return trainer.fit(gp.Adam(0.1), 10).params["W"]
+
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(fit, range(8)))
+    for i, W in enumerate(together):
+        np.testing.assert_array_equal(W, fit(i % 2), strict=True)

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_close, make_problem, some_params
 
 import gradparity as gp
+from gradparity.testing import assert_close, make_problem, some_params
 
 X = np.array([[1, 2], [3, 5], [4, 1], [0, 2], [2, 2], [5, 0]])
 CODES = np.array([0, 2, 1, 1, 0, 2])

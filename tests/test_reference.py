@@ -6,12 +6,13 @@ from dataclasses import replace
 import mpmath
 import numpy as np
 import pytest
-from helpers import OPTIMIZERS, assert_close, make_problem, require, some_params
+from helpers import require
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import gradparity as gp
 from gradparity.backends import numpy_backend
 from gradparity.shared.plan import Plan
+from gradparity.testing import OPTIMIZERS, assert_close, make_problem, some_params
 
 
 def exact_objective(problem, params):

@@ -4,9 +4,10 @@ import runpy
 
 import numpy as np
 import pytest
-from helpers import MODES, ROOT, assert_close, require, some_params
+from helpers import MODES, ROOT, require
 
 import gradparity as gp
+from gradparity.testing import assert_close, some_params
 
 
 @pytest.fixture(params=MODES)

@@ -8,4 +8,6 @@ from numba import njit
 
 def inner(function: Callable[..., Any], **options: Any) -> Any:
     """For a function that only other kernels call. It needs no Python wrapper, which halves its compile time."""
-    return njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options)
+    return njit(
+        function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **{"forceinline": True} | options
+    )

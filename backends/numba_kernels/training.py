@@ -1,5 +1,6 @@
 """The whole training loop as one compiled function: a single pass over the rows for each step."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ GRADIENT_ONLY, LOSS_ONLY = -1, -2  # in place of a position in UPDATES
 _descent, _momentum, _nesterov, _scaled, _adam = (inner(f, fastmath={"afn", "nsz", "ninf"}) for f in UPDATES)
 
 
-@inner
+@partial(inner, forceinline=False)
 def _share(part: int, X: Any, y: Any, rows: Any, n: int, model: int, backward: bool, W: Any, space: Any) -> None:
     """One thread's rows: their summed loss, and their summed gradient. The intercept is W's last column."""
     dWs, zs, targets, offsets, sums = space
@@ -31,10 +32,12 @@ def _share(part: int, X: Any, y: Any, rows: Any, n: int, model: int, backward: b
     for first in range(n * part // parts, end, tall):
         count = min(tall, end - first)
         for i in range(count):
-            row = rows[first + i] if len(rows) else first + i
-            starts[i] = row * d
-            for c in range(outputs):
-                target[c * tall + i] = labels[row * outputs + c]
+            starts[i] = rows[first + i] if len(rows) else first + i
+        for c in range(outputs):
+            for i in range(count):
+                target[c * tall + i] = labels[starts[i] * outputs + c]
+        for i in range(count):
+            starts[i] *= d
         for i in range(count, (count + 3) & -4):  # rows go in fours, and these spare ones get dz = 0
             starts[i] = starts[0]
         products.forward(x, starts, count, d, k, w, wide, z, tall)
@@ -77,7 +80,7 @@ def _all_shares(
         _share(np.intp(part), X, y, rows, n, model, backward, W, (dWs, zs, targets, offsets, sums))
 
 
-_threaded = inner(_all_shares, parallel=True)
+_threaded = inner(_all_shares, parallel=True, forceinline=False)
 
 
 @inner

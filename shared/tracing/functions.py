@@ -219,6 +219,9 @@ FOLLOW.update(
     }
 )
 FOLLOW.update(dict.fromkeys(("positive", "real", "conjugate", "nan_to_num"), _same))
-for _pair in ["absolute:abs", "fabs:abs", "amax:max", "amin:min", "float_power:power", "fmax:maximum", "fmin:minimum"]:
-    _alias, _name = _pair.split(":")
-    FOLLOW[_alias] = FOLLOW[_name]
+# Where the two would differ (on NaN), the trace fails to reproduce the loss, and is not used.
+ALIASES = {
+    "absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "float_power": "power",
+    "fmax": "maximum", "fmin": "minimum", "nansum": "sum", "nanmean": "mean",
+}  # fmt: skip
+FOLLOW.update({alias: FOLLOW[name] for alias, name in ALIASES.items()})

@@ -20,10 +20,16 @@ class Node:
     active: bool  # and a slope flows back through it
     site: Site | None = None
     name: str | None = None  # of an input
+    origin: Any = None  # the user's own object behind an input
 
     @property
     def place(self) -> str:
         return self.site.place if self.site else "the loss"
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for the same operation on each turn of a loop, and in each trace of one function."""
+        return self.op.name, self.site
 
     def quote(self) -> str:
         """Such as `X @ w` (loss.py:4)."""

@@ -109,6 +109,12 @@ def _fill_diagonal(x: Any, value: Any) -> None:
     x[np.diag_indices(min(x.node.value.shape), x.ndim)] = value
 
 
+def _added_at(x: Any, index: Any, values: Any) -> Any:
+    x = np.array(x)
+    np.add.at(x, index, values)
+    return x
+
+
 def _method(function: Any) -> Any:
     return lambda x: partial(function, x)
 
@@ -141,6 +147,7 @@ FOLLOW.update(
         "sort": lambda x, axis=-1: np.take_along_axis(x, np.argsort(x, axis), axis),
         "full": lambda shape, value, dtype=None: np.zeros(plain(shape), dtype) + value,
         "fill_diagonal": _fill_diagonal,
+        "add.at": lambda x, *args: x.become(as_it_is(_added_at, (x, *args), {}, x.tape)),
         "copyto": lambda x, y: x.overwrite(y),
         ".shape": lambda x: call(np.shape, (x,), {}, x.tape),
         ".size": lambda x: call(np.size, (x,), {}, x.tape),

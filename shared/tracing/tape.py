@@ -23,6 +23,7 @@ class Tape:
         self.root: FrameType | None = root
         self.nodes: list[Node] = []
         self.branches: list[Node] = []
+        self.unruled: dict[Node, str] = {}  # harmless, unless the loss turns out to depend on one
         self.fixed = False
         self.bytes = 0
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
@@ -33,7 +34,7 @@ class Tape:
         raise UntraceableError(self.refusal)
 
     def input(self, value: Any, name: str | None, parameter: bool = False) -> Node:
-        node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name)
+        node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name, value)
         self.nodes.append(node)
         return node
 
@@ -60,10 +61,10 @@ class Tape:
             self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
         return node
 
-    def reveal(self, node: Node) -> Any:
+    def reveal(self, node: Node, use: Operation = CALL) -> Any:
         """Hand a value over to Python. What Python does with it cannot be recorded, only noted."""
         if node.varies:
-            self.branches.append(Node(node.op, (node,), None, True, False, Site.here(self.root, sys._getframe())))
+            self.branches.append(Node(use, (node,), None, True, False, Site.here(self.root, sys._getframe())))
         else:
             self.fixed = True
         return node.value

@@ -19,7 +19,9 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
     """
     tape = Tape(sys._getframe())
     copier = StandIns(tape)
-    inputs = [tape.input(w if isinstance(w, np.ndarray) else np.float64(w), name, True) for name, w in params.items()]
+    inputs = [
+        tape.input(w.copy() if isinstance(w, np.ndarray) else np.float64(w), name, True) for name, w in params.items()
+    ]
     for w, node in zip(params.values(), inputs, strict=True):
         copier.copies[id(w)] = Traced(tape, node, isinstance(w, np.matrix))
     try:
@@ -33,5 +35,7 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
     if tape.refusal or type(result) is not Traced or not result.node.varies:
         raise UntraceableError(tape.refusal or "no path leads from the parameters to the result")
     used = ancestors([result.node, *inputs, *(branch for branch in tape.branches if branch.value is None)])
+    if unruled := [reason for node, reason in tape.unruled.items() if node in used]:
+        raise UntraceableError(unruled[0])
     branches = [branch for branch in tape.branches if branch in used]
     return Program([node for node in tape.nodes if node in used], inputs, result.node, branches, tape.fixed)

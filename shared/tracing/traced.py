@@ -159,7 +159,7 @@ def _index(index: Any) -> Any:
     index = substitute(index, Range, lambda r: call(np.arange, r.bounds, {}, find(r.bounds, Traced)[0].tape))
     for part in find(index, Traced):
         if part.node.varies:  # which entries are picked, and even how many, depends on the parameters
-            part.tape.reveal(part.node)
+            part.tape.reveal(part.node, OPERATIONS["index"])
     return substitute(index, range, np.array)
 
 
@@ -220,7 +220,7 @@ def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> An
     if sloped and any(
         np.asarray(part).dtype.kind not in "biu" for part in parts if not isinstance(part, str | np.dtype)
     ):
-        tape.refuse(f"the tracer has no rule for {name}")
+        tape.unruled[node] = f"the tracer has no rule for {name} ({node.place})"
     if type(result) in (tuple, list):
         return type(result)(Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result)))
     numeric = type(result) in (int, float) or (

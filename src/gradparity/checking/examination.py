@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from gradparity.checking import branches
 from gradparity.checking.finding import Finding
 from gradparity.checking.intake.subject import Given, Subject
 from gradparity.checking.numerical import NumericalOracle
@@ -26,6 +27,7 @@ class Examination:
     oracles: list[str]
     silent: dict[str, str] = field(default_factory=dict)  # why an oracle could not speak
     traced: TracedOracle | None = None
+    untaken: list[str] = field(default_factory=list)  # forks that every point passed on the same side
 
     @property
     def failures(self) -> list[Finding]:
@@ -53,47 +55,52 @@ def roughness(subject: Subject, point: Point) -> Array:
 def examine(
     subject: Subject, points: list[Point], rng: np.random.Generator, edit: Callable[[Program], Program] | None = None
 ) -> Examination:
-    givens = [
-        subject.code.first("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
-        for point in points
-    ]
-    # An overflow at a point of our choosing is no mistake in the derivation.
-    cases = [
-        (p, g)
-        for p, g in zip(points, givens, strict=True)
-        if p.name == OWN or not g.overflowed or _readable(subject, g)
-    ]
+    cases = _cases(subject, points)
     # A saturated 1 - sigmoid(z) is exactly 0 where the truth is tiny, so ordinary sizes set a floor.
     ordinary = [np.abs(given.flat) for point, given in cases if point.name != OWN and not point.remote]
     floor = np.nan_to_num(np.max(ordinary, axis=0), posinf=0) if ordinary else 0.0
 
-    def findings(oracle: TracedOracle | NumericalOracle, eps: float) -> list[Finding]:
-        found = []
-        for point, given in cases:
-            size = np.nan_to_num(np.abs(given.flat), posinf=0)
-            if point.remote:  # deep in saturation, that 0 is multiplied by the largest terms there are
-                size += (size * point.scale).max() / point.scale
-            slack = given.slack + 32 * eps * (floor + size)
-            finding = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
-            for block in subject.blocks:
-                finding.wrong[block.span] |= block.name in given.misshapen
-            found.append(finding)
+    def finding(oracle: TracedOracle | NumericalOracle, point: Point, given: Given) -> Finding:
+        size = np.nan_to_num(np.abs(given.flat), posinf=0)
+        if point.remote:  # deep in saturation, that 0 is multiplied by the largest terms there are
+            size += (size * point.scale).max() / point.scale
+        slack = given.slack + 32 * max(subject.eps, getattr(oracle, "own_eps", 0)) * (floor + size)
+        found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
+        for block in subject.blocks:
+            found.wrong[block.span] |= block.name in given.misshapen
         return found
 
     try:
-        traced = TracedOracle(subject, rng, edit)
+        coverage = branches.Coverage()
+        traced = TracedOracle(subject, rng, edit, coverage.note)
         result = Examination(
-            subject, findings(traced, max(subject.eps, traced.own_eps)), ["trace", "finite differences"], traced=traced
+            subject, [finding(traced, *case) for case in cases], ["trace", "finite differences"], traced=traced
         )
+        for key in coverage.one_sided()[: 0 if edit else branches.MAX_SOUGHT]:
+            if key in coverage.one_sided() and (
+                point := branches.across(traced, key, min(coverage.sides[key]), points[1])
+            ):
+                result.findings += [finding(traced, *case) for case in _cases(subject, [point])]
+        result.untaken = [coverage.nodes[key].quote() for key in coverage.one_sided()]
         _confirm(result, traced)
         return result
     except UntraceableError as error:
         if edit:
             raise
         numerical = NumericalOracle(subject, rng)
-        result = Examination(subject, findings(numerical, subject.eps), ["finite differences"], {"trace": str(error)})
-        result.oracles += ["complex step"] * numerical.used_complex_step
-        return result
+        findings = [finding(numerical, *case) for case in cases]
+        oracles = ["finite differences"] + ["complex step"] * numerical.used_complex_step
+        return Examination(subject, findings, oracles, {"trace": str(error)})
+
+
+def _cases(subject: Subject, points: list[Point]) -> list[tuple[Point, Given]]:
+    """Each point with the gradient given there. An overflow at a point of our choosing is no mistake."""
+    cases = []
+    for point in points:
+        given = subject.code.first("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
+        if point.name == OWN or not given.overflowed or _readable(subject, given):
+            cases.append((point, given))
+    return cases
 
 
 def _readable(subject: Subject, given: Given) -> bool:

@@ -71,4 +71,17 @@ def choose(objective: Objective, rng: np.random.Generator) -> list[Point]:
                     Point(name, trial, loss, np.maximum(np.abs(trial), np.minimum(scale, np.abs(trial).max())))
                 )
                 break
-    return points
+    return points + _where_it_matters(objective, points[-1])
+
+
+def _where_it_matters(objective: Objective, furthest: Point) -> list[Point]:
+    """If even the furthest point hardly moves the loss (prices of 1e5, weights of 1), go on until one does."""
+    moves = [abs(furthest.loss - objective.value) > abs(objective.value) / 2]
+    for power in range(1, 1 if moves[0] or not furthest.remote else 10):
+        x = objective.representable(furthest.x * 10**power)
+        if not np.isfinite(loss := objective.loss(x)):
+            break
+        moves.append(abs(loss - objective.value) > abs(objective.value) / 2)
+        if moves[-2]:  # one step past where it began to
+            return [Point("a point far enough to change the loss", x, loss, furthest.scale * 10**power)]
+    return []

@@ -32,10 +32,14 @@ class TracedOracle:
     """Raises UntraceableError if the loss cannot be traced, or if the trace cannot be trusted."""
 
     def __init__(
-        self, objective: Objective, rng: np.random.Generator, edit: Callable[[Program], Program] | None = None
+        self,
+        objective: Objective,
+        rng: np.random.Generator,
+        edit: Callable[[Program], Program] | None = None,
+        watch: Callable[[Program, Values], None] = lambda program, values: None,
     ) -> None:
         """With an `edit`, the oracle speaks for a changed copy of a trace that has already been confirmed."""
-        self.objective, self.rng, self.edit = objective, rng, edit
+        self.objective, self.rng, self.edit, self.watch = objective, rng, edit, watch
         self.rounding = Rounding(rng)
         self.program = self._trace(objective.x)
         arrays: list[Any] = [
@@ -99,6 +103,7 @@ class TracedOracle:
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         program, values, truth = self.truth(point)
+        self.watch(program, values)
         # The user's gradient comes by another route, so its rounding is allowed to be far above ours.
         tolerance = slack + FLOOR * np.abs(truth)
         finding = Finding(point, given, truth, tolerance, outside(given.flat, truth, tolerance), False, program=program)

@@ -77,6 +77,12 @@ def judge(
             or f"{listed(names)} {'matches' if len(names) == 1 else 'match'} at {len(found.findings)} points."
         )
         report.notes += [note] * bool(note)
+        if found.untaken:
+            report.notes.append(
+                f"No point was found on the other side of {listed(list(dict.fromkeys(found.untaken)), 3)}."
+            )
+        if len(found.findings) < len(points):
+            report.notes.append("At some of the points tried, the gradient raises or overflows. They were passed over.")
         if own.bounds is not None:
             report.notes.append(f"The loss has a kink at {OWN}. Any valid subgradient passes there.")
     return judgement

@@ -1,14 +1,16 @@
 """The `gradparity` command."""
 
+import functools
 import io
 import os
 import sys
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 import gradparity
-from gradparity.cli import backends, bench, check, compare, terminal
+from gradparity.cli import backends, bench, check, compare, teach, terminal
 from gradparity.shared.errors import InputError
 
 app = typer.Typer(
@@ -19,10 +21,44 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # formatting help with rich would double the start-up time
 )
-app.command("compare")(compare.command)
-app.command("check")(check.command)
-app.command("bench")(bench.command)
-app.command("backends")(backends.command)
+
+
+def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
+    """A short message and a status of its own for each way to stop. Typer's 1 would read as "disagree"."""
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        try:
+            try:
+                command(**values)
+            finally:
+                sys.stdout.flush()
+        except InputError as error:
+            terminal.remark(f"Error: {error}")
+            raise typer.Exit(2) from None
+        except KeyboardInterrupt:
+            terminal.remark("Interrupted.")
+            raise typer.Exit(130) from None
+        except BrokenPipeError:
+            os._exit(141)  # a normal exit would try the closed pipe again
+        except (OSError, MemoryError) as error:
+            terminal.remark(f"Error: {str(error) or 'out of memory'}")
+            os._exit(2)
+
+    return run
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "compare": compare.command,
+    "check": check.command,
+    "bench": bench.command,
+    "explain": teach.explain,
+    "derive": teach.derive,
+    "quirks": teach.quirks,
+    "backends": backends.command,
+}
+for _name, _command in COMMANDS.items():
+    app.command(_name)(_ending_well(_command))
 
 
 def _show_version(asked: bool) -> None:
@@ -39,15 +75,7 @@ def _options(
 
 
 def main() -> None:
-    """Typer itself ends quietly on Ctrl-C (status 130) and on a closed pipe."""
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a label need not fit the terminal's encoding
             stream.reconfigure(errors="backslashreplace")
-    try:
-        app(prog_name="gradparity")
-    except InputError as error:
-        terminal.remark(f"Error: {error}")
-        sys.exit(2)
-    except (OSError, MemoryError) as error:
-        terminal.remark(f"Error: {error or 'out of memory'}")
-        os._exit(2)  # a normal exit would try the failed output again
+    app(prog_name="gradparity")

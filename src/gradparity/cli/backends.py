@@ -1,6 +1,5 @@
 """`gradparity backends`: what is installed, and how to get the rest."""
 
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -13,18 +12,18 @@ def command(
     as_json: options.AsJson = False,
 ) -> None:
     """List the backends with their versions, modes and devices."""
-    from rich.table import Table
-
     with terminal.progress() as say:
-        found = {name: _describe(name, say) for name in registry.TRAINERS}
+        found = {name: _describe(name, say) for name in (*registry.TRAINERS, *registry.registered())}
     if as_json:
         terminal.print_json({"backends": found})
         return
-    table = Table("backend", "version", "modes", "devices", box=None)
-    for name, about in found.items():
-        table.add_row(name, about["version"] or "missing", ", ".join(about["modes"]), ", ".join(about["devices"]))
+    rows = [
+        {"backend": name, "version": about["version"] or "missing"}
+        | {k: ", ".join(about[k]) for k in ("modes", "devices")}
+        for name, about in found.items()
+    ]
     out = terminal.console()
-    out.print(table)
+    out.print(terminal.table(rows, text=list(rows[0])))
     for about in found.values():
         if about["problem"]:
             out.print(printable(about["problem"]), soft_wrap=True)
@@ -35,8 +34,8 @@ def _describe(name: str, say: Callable[[str], object]) -> dict[str, Any]:
         return {"version": None, "modes": (), "devices": (), "problem": f"{broken[name]}."}
     kind = registry.trainer_class(name)
     return {
-        "version": sys.modules[name].__version__,
-        "modes": kind.modes,
-        "devices": kind.devices(),
+        "version": registry.version(name),
+        "modes": registry.modes(kind),
+        "devices": registry.devices(kind),
         "problem": None,
     }

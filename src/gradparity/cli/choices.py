@@ -27,7 +27,6 @@ OPTIMIZERS = {
     "adagrad": gp.Adagrad(),
 }
 SCHEDULES = ("constant", "step", "exponential", "cosine")
-DATA_FOR = {"linear": "diabetes", "logistic": "breast_cancer", "softmax": "iris"}
 
 
 def items(text: str) -> list[str]:
@@ -40,6 +39,15 @@ def frameworks(text: str) -> list[str]:
     if text == "all":
         return [name for name in FRAMEWORKS if name in registry.installed()]
     return [name for name in items(text) if one_of("backend", name, ("none", "numpy", *FRAMEWORKS)) in FRAMEWORKS]
+
+
+def loaded(text: str) -> list[str]:
+    """Those frameworks, imported quietly. Unless one was asked for by name, a broken one is only mentioned."""
+    names = frameworks(text)
+    with terminal.progress() as say:
+        broken = terminal.load_what_works(names, say, required=text != "all")
+    terminal.remark(*broken.values())
+    return [name for name in names if name not in broken]
 
 
 def shares(text: str) -> list[float]:

@@ -10,7 +10,7 @@ import gradparity as gp
 from gradparity.backends import registry
 from gradparity.cli import choices, options, terminal
 from gradparity.comparing.result import worst
-from gradparity.shared.datasets import NAMES
+from gradparity.shared.datasets import DATA_FOR, NAMES
 from gradparity.shared.errors import one_of
 from gradparity.shared.files import require_writable, write_whole
 from gradparity.shared.tables.options import ReadOptions
@@ -52,7 +52,7 @@ def command(
     if data is not None:
         sources = [data]
     elif model is not None:
-        sources = [choices.DATA_FOR[one_of("model", model, choices.DATA_FOR)]]
+        sources = [DATA_FOR[one_of("model", model, DATA_FOR)]]
     else:
         sources = ["diabetes", "iris"]
     names = None if backends is None or backends == "all" else list(map(registry.known, choices.items(backends)))

@@ -19,10 +19,15 @@ FORMAT_VERSION = 1
 EXIT_STATUS = {"agree": 0, "correct": 0, "approximate": 0, "disagree": 1, "wrong": 1, "inconclusive": 3}
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        raise BrokenPipeError  # rich would exit with 1, which means "disagree"
+
+
 def console(stderr: bool = False) -> Console:
     """A console that shows text as it is. A file or a pipe has no width to fit."""
     width = None if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ else 120
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+    return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def coloured(text: str, verdict: str) -> Text:

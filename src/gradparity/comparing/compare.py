@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 
 from gradparity.backends import registry
 from gradparity.backends.base import MODES, dtype_name
+from gradparity.backends.simple import SimpleTrainer
+from gradparity.checking.intake.calls import users_error
+from gradparity.comparing.mistakes import diagnosis
 from gradparity.comparing.reference import Reference
-from gradparity.comparing.result import BackendResult, Comparison
+from gradparity.comparing.result import QUANTITIES, BackendResult, Check, Comparison
 from gradparity.shared.curvature import safe_rate
 from gradparity.shared.errors import InputError, one_of, whole_number
 from gradparity.shared.optimizers import SGD, Optimizer
@@ -55,10 +58,15 @@ def compare(
     trainers = {}
     for name, backend in _named(backends).items():
         progress(f"loading {name}")
-        trainers[name] = _build(name, backend, problem, dtype, mode, device, notes)
+        try:
+            trainers[name] = _build(name, backend, problem, dtype, mode, device, notes)
+        except InputError as error:
+            if backends is not None:
+                raise
+            notes.append(f"{name} was left out. {error}")  # it was not asked for by name
     if not trainers:
         if device != "cpu":
-            raise InputError("device='cuda' needs a GPU and a framework to run on it; the reference has neither.")
+            raise InputError("device='cuda' needs a GPU, and no installed framework finds one it can use.")
         notes.append(
             f"Only the reference ran, and agreement takes two. To add a backend, {registry.install_hint('jax')}."
         )
@@ -69,17 +77,29 @@ def compare(
         results = {registry.REFERENCE: BackendResult(run=reference.run, is_reference=True)}
         for name, trainer in trainers.items():
             progress(f"running {name}")
-            checks = reference.check_gradients(trainer)
-            run, of_run = reference.check_run(trainer)
-            results[name] = BackendResult(
-                {**checks, **of_run, "predictions": reference.check_predictions(trainer)}, run
-            )
+            results[name] = _held_against(reference, trainer)
         for result, trainer in zip(results.values(), [reference.trainer, *trainers.values()], strict=True):
             if result.run is not None and result.verdict != "disagree":
                 for part, rows in {"train": problem, **(held_out or {})}.items():
                     result.scores[part] = score(rows, trainer.predict(result.run.params, rows.X))
-    batch_size = None if plan.full_batch else plan.batch_size
-    return Comparison(problem, plan.optimizer, plan.steps, batch_size, dtype, results, reference.notes + notes)
+    tolerance = np.empty(0) if reference.run is None else reference.drift.curve
+    return Comparison(plan, start, dtype, results, reference.notes + notes, tolerance)
+
+
+def _held_against(reference: Reference, trainer: Trainer) -> BackendResult:
+    result = BackendResult()
+    try:
+        result.checks |= reference.check_gradients(trainer)
+        if result.checks["gradients"].verdict == "disagree":
+            result.diagnosis = diagnosis(reference.plan.problem, trainer, reference.points[1].params)
+        result.run, of_run = reference.check_run(trainer)
+        result.checks |= {**of_run, "predictions": reference.check_predictions(trainer)}
+    except Exception as error:  # one backend's failure must not cost the others' results
+        if isinstance(error, InputError) and not isinstance(trainer, SimpleTrainer):
+            raise  # the setting is at fault, such as a missing compiler
+        quantity = next(name for name in QUANTITIES if name not in result.checks)
+        result.checks[quantity] = Check("disagree", message=str(users_error("It", error)))
+    return result
 
 
 def _named(backends: Iterable[Backend] | None) -> dict[str, Backend]:

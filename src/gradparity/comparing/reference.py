@@ -103,7 +103,8 @@ class Reference:
         if self.run is None:
             return None, {"loss curve": UNJUDGED, "parameters": UNJUDGED}
         try:
-            run = self.fit(trainer)
+            theirs = self.fit(trainer)  # anything with params and losses will do
+            run = theirs if isinstance(theirs, Run) else Run(theirs.params, np.asarray(theirs.losses))
         except DivergenceError as error:
             blown = Check("disagree", step=error.step, message=f"{error} The reference does not diverge.")
             return None, {"loss curve": blown if len(self.drift.curve) else UNJUDGED, "parameters": UNJUDGED}

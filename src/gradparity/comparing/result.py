@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gradparity.shared.optimizers import Optimizer
-from gradparity.shared.problem import Problem
+from gradparity.shared.plan import Plan
 from gradparity.shared.text import plain, printable
 from gradparity.shared.trainer import Run
+from gradparity.shared.types import Array, Params
 
 QUANTITIES = ("loss", "gradients", "loss curve", "parameters", "predictions")
 
@@ -37,6 +37,7 @@ class BackendResult:
     run: Run | None = None
     scores: dict[str, float] = field(default_factory=dict)
     is_reference: bool = False
+    diagnosis: str = ""  # the checker's, if the gradients disagree
 
     @property
     def verdict(self) -> str:
@@ -49,6 +50,7 @@ class BackendResult:
             "final_loss": self.run and self.run.losses[-1],
             "params": self.run and self.run.params,
             "scores": self.scores,
+            "diagnosis": self.diagnosis,
             "checks": {name: asdict(check) for name, check in self.checks.items()},
         }
 
@@ -57,13 +59,17 @@ class BackendResult:
 class Comparison:
     """`verdict` is "agree" only if at least one backend was held against the reference and all checks passed."""
 
-    problem: Problem
-    optimizer: Optimizer
-    steps: int
-    batch_size: int | None
+    plan: Plan
+    start: Params
     dtype: str
     backends: dict[str, BackendResult]
     notes: list[str]
+    curve_tolerance: Array  # for each step up to any onset of chaos
+
+    def __post_init__(self) -> None:
+        plan = self.plan
+        self.problem, self.optimizer, self.steps = plan.problem, plan.optimizer, plan.steps
+        self.batch_size = None if plan.full_batch else plan.batch_size
 
     @property
     def verdict(self) -> str:
@@ -78,7 +84,8 @@ class Comparison:
             for quantity, check in result.checks.items()
             if check.message
         ]
-        return mismatches + self.notes
+        diagnoses = [f"{name}, the mistake: {b.diagnosis}" for name, b in self.backends.items() if b.diagnosis]
+        return diagnoses + mismatches + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison in strict JSON's types."""

@@ -93,12 +93,13 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
     # Two runs that have parted can cross by chance, so the allowance never shrinks.
     curve = MARGIN * np.maximum.accumulate(curve)
     rounding, coarsest = tolerances.roundings(problem, dtype), tolerances.coarsest(dtype)
+    tiny = float(np.finfo(dtype).tiny)  # frameworks may round less than this to 0
     chaotic = curve > coarsest * np.maximum.accumulate(run.losses)
     horizon = int(chaotic.argmax()) if chaotic.any() else len(curve)
     terms = max(tolerances.scales(problem, params, X, y).loss for params in (start, run.params))
-    curve += rounding["loss"] * (terms + run.losses)
+    curve += rounding["loss"] * (terms + run.losses) + tiny
 
     largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
-    params = {name: MARGIN * moved[name] + rounding[name] * largest[name] for name in start}
+    params = {name: MARGIN * moved[name] + rounding[name] * largest[name] + tiny for name in start}
     steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
     return Drift(curve[:horizon], params if steady else None)

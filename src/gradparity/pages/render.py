@@ -9,9 +9,19 @@ def _environment() -> Any:
     import jinja2  # slow to import, so only when needed
 
     loader = jinja2.PackageLoader("gradparity.pages")
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters["mathematics"] = _mathematics
+    return environment
+
+
+def _mathematics(tex: str) -> Any:
+    """Our own formulas as MathML, which browsers typeset with no script."""
+    from latex2mathml.converter import convert
+    from markupsafe import Markup
+
+    return Markup(convert(tex, display="block"))
 
 
 def render(template: str, **values: Any) -> str:

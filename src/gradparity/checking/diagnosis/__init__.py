@@ -18,6 +18,7 @@ EXPLANATIONS = (
     simple.subgradient,
     simple.not_finite,
     simple.factor,
+    simple.of_the_output,
     simple.transposed,
     simple.swapped,
     simple.truncated,

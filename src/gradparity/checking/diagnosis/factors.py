@@ -1,5 +1,6 @@
 """Tie a wrong factor to what it equals: the number of rows, a 2, a hyperparameter."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -103,7 +104,7 @@ def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tup
             return f"the {p:g} from the {'square' if p == 2 else 'power'} is missing", node
     for n, count in sizes.items():
         for top, bottom in ((n, n - 1), (n - 1, n)):
-            if equal(factor, top / bottom):
+            if n > 4 and equal(factor, top / bottom):
                 return f"{count}: that is {top}/{bottom}, so one side divides by n and the other by n - 1", None
         for node, c, divides in constants:
             if not divides and equal(factor, 1 / n**2) and any(equal(c, k * n) for k in (0.5, 1)):
@@ -133,6 +134,9 @@ def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tup
                            1 / math.log(2): "that is 1 / ln 2: the logarithms' bases differ"}.items():  # fmt: skip
         if equal(factor, value):
             return meaning, None
+    for (a, first), (b, second) in itertools.permutations(sizes.items(), 2):
+        if first.split()[0] == second.split()[0] and equal(factor, a / b):
+            return f"{first} and {second.split(' has ')[1]}: the gradient may divide by the wrong one", None
     for name, value in evidence.subject.code.snapshot.numbers.items():
         if value not in (0, 1) and (equal(factor, value) or equal(factor, 1 / value)):
             return f"that is {'' if equal(factor, value) else '1 / '}{name}, as {name} = {value:g}", None

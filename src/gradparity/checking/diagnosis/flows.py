@@ -56,15 +56,6 @@ def _is_total(node: Node) -> bool:
     return bool(np.size(node.value) == 1)
 
 
-def _key(node: Node) -> tuple[Any, ...]:
-    """Equal for the same operation on each turn of a loop, and at each point."""
-    chain, site = [], node.site
-    while site is not None:
-        chain.append((site.code, site.offset))
-        site = site.caller
-    return (node.op.name, *chain)
-
-
 def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], Flow, reverse.Shares]]:
     adjoint = reverse.adjoints(program, values, keep=True)
     for node in program.varying:
@@ -72,7 +63,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
             continue
         g, shares = adjoint[node], reverse.pull(node, adjoint[node], values)
         for i, (arg, share) in enumerate(shares):
-            yield ("edge", i, *_key(node)), Flow("edge", node, arg), [(arg, share)]
+            yield ("edge", i, node.key), Flow("edge", node, arg), [(arg, share)]
             if (
                 node.op.elementwise
                 and arg.op.name == "sum"
@@ -81,7 +72,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
                 each = node.op.rules[node.args.index(arg)](g, values[node], *arguments(node, values))
                 source = arg.args[0]
                 yield (
-                    ("diagonal", *_key(node)),
+                    ("diagonal", node.key),
                     Flow("diagonal", node, arg),
                     [(source, each - spread(share, values[source], arg.args[1]))],
                 )
@@ -95,7 +86,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
             start, flowing = back[0][0], sum(share for _, share in back)
             if bent:
                 yield (
-                    ("skip", length, *_key(node)),
+                    ("skip", length, node.key),
                     Flow("skip", node, start),
                     [(start, unbroadcast(g, values[start]) - flowing)],
                 )

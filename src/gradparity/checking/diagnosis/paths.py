@@ -35,8 +35,8 @@ def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
     for (program, _), finding in zip(evidence.runs, evidence.smooth, strict=False):
         changes: dict[Node, tuple[Operation, tuple[Any, ...]]] = {}
         for node in program.varying:
-            shapes = [np.shape(arg.value if type(arg) is Node else arg) for arg in node.args]
-            n = node.value.shape[0] if node.op.elementwise and len(shapes) == 2 and np.ndim(node.value) == 2 else 0
+            shapes = [np.shape(arg.value if type(arg) is Node else arg) for arg in node.args if node.op.elementwise]
+            n = node.value.shape[0] if len(shapes) == 2 and np.ndim(node.value) == 2 else 0
             if n > 1 and node.value.shape == (n, n) and set(shapes) in ({(n, 1), (n,)}, {(n, 1), (1, n)}):
                 changes[node] = (_on_columns(node.op), node.args)
                 culprit = culprit or (node, shapes)
@@ -135,8 +135,10 @@ def terms(evidence: Evidence, block: Block) -> list[Cause]:
         for group in itertools.combinations(candidates[: None if count == 1 else MAX_PAIRED], count):
             if (fit := solve(error, [candidate.column for candidate in group])) is not None:
                 parts = [_describe(evidence, block, each, float(c)) for each, c in zip(group, fit, strict=True)]
-                # Two free numbers can stand in for many mistakes, so each must be one that has a reason.
-                if all(causes and (count == 1 or rank <= 3) for rank, causes in parts):
+                # Two free numbers can stand in for many mistakes, so both must scale real terms, for a reason.
+                ranks = sorted(rank for rank, _ in parts)
+                real = all(any(flow.kind == "edge" for flow, _ in each.flows) for each in group)
+                if all(causes for _, causes in parts) and (count == 1 or (real and ranks[0] <= 1 and ranks[1] <= 3)):
                     explanations.append((sum(rank for rank, _ in parts), [c for _, causes in parts for c in causes]))
         if explanations:
             return min(explanations, key=lambda explanation: explanation[0])[1]

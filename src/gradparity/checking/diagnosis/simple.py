@@ -135,6 +135,17 @@ def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
     )
 
 
+def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
+    """An activation's derivative written as out * (1 - out) is right only when it is handed the output."""
+    subject = evidence.subject
+    if len(subject.blocks) > 1 or subject.code.sample.shape != block.shape or subject.code.takes_upstream:
+        return []
+    if not evidence.explained_by(block, [subject.gradient(subject.output(f.point.x)).flat for f in evidence.smooth]):
+        return []
+    message = f"d{block.name} is written in terms of the function's output. It is right if given that, and wrong for {block.name}."
+    return cause("path", block, message)
+
+
 def transposed(evidence: Evidence, block: Block) -> list[Cause]:
     if len(block.shape) != 2:
         return []

@@ -73,7 +73,13 @@ def _required(declared: Sequence[inspect.Parameter]) -> list[inspect.Parameter]:
 
 
 def bind_gradient(
-    gradient: Any, loss: Call, values: dict[str, Any], wrt: Sequence[str], array_output: bool, cached: bool
+    gradient: Any,
+    loss: Call,
+    values: dict[str, Any],
+    wrt: Sequence[str],
+    array_output: bool,
+    cached: bool,
+    outputs: int = 1,
 ) -> Call:
     """Fill the gradient's arguments by name, then by role, and the rest in order. A missing rate joins `values`."""
     declared = parameters(gradient)
@@ -108,6 +114,8 @@ def bind_gradient(
     if array_output or is_backward or len(open_slots()) > len(spare):
         given = [name for name in spare if name not in loss.sources]  # one argument more than the forward pass takes
         fill(UPSTREAM, names.UPSTREAM)
+        for i in range(1, outputs):
+            fill(f"{UPSTREAM}{i}", names.UPSTREAM)
         if (
             UPSTREAM not in source.values()
             and array_output
@@ -118,7 +126,11 @@ def bind_gradient(
         if UPSTREAM in source.values() and given:
             values["upstream"] = values.pop(given[0])
             spare.remove(given[0])
-    if UPSTREAM in source.values() or len(open_slots()) > len(spare):
+    if (
+        UPSTREAM in source.values()
+        or len(open_slots()) > len(spare)
+        or (array_output and open_slots() in (["out"], ["output"]))
+    ):
         fill(OUTPUT, names.OUTPUT)
     if cached and CACHE not in source.values() and open_slots() and len(open_slots()) != len(spare):
         source[open_slots()[-1]] = CACHE
@@ -134,7 +146,7 @@ def bind_gradient(
     elif slots and len(slots) != len(spare):
         raise InputError(
             f"{title(gradient)} takes {', '.join(slots)}, and the values on offer are {', '.join(spare) or 'none'}. "
-            f"Pass each by name, as in gp.check(..., {slots[0]}=...), or wrap the gradient in a lambda."
+            f"Pass each by name ({slots[0]}=...), or wrap both functions so that they take the same arguments."
         )
     source |= dict(zip(slots, spare, strict=False))
     by_position = []

@@ -70,6 +70,10 @@ def split(value: Any, blocks: Sequence[Block], labels: Sequence[str] = (), depth
     chosen = (
         [value[key] for key in keys] if by_key else [piece.value for piece in by_name(found, list(map(str, wanted)))]
     )
+    if not chosen and isinstance(value, dict) and all(len(group) == 1 for group in groups):
+        ways = assignments(found, {str(i): group[0].original for i, group in enumerate(groups)})
+        if len(found) == len(groups) and len(ways) == 1:  # other names, but the shapes leave no doubt
+            chosen = [found[ways[0].index(str(i))].value for i in range(len(groups))]
     if not chosen and len(found) == len(groups) and not isinstance(value, dict):
         order = blocks[0].order if depth == 0 and blocks[0].order else keys  # a dict's keys, as the user wrote them
         chosen = [found[order.index(key)].value for key in keys]

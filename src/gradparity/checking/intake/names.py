@@ -15,6 +15,8 @@ CACHE = re.compile(r"(?i)^\w*(cache|ctx|context|saved|aux|memo)\w*$")
 OUTPUT = re.compile(r"(?i)^(out|output|y_?hat|y_?pred|pred\w*|activation|a|y|s|p|probs)$")
 LOSS = re.compile(r"(?i)^(\w+_)?(loss|cost|objective|nll|error|mse|value|val|f|fx|j|l)(_?(fn|func|function))?$")
 
+STORED = re.compile(r"(?i:grad|error|delta|nabla)|(^|\.)_?d(_?[A-Z]|_?[a-z]\d*$|_?weight|_?bias|_|gamma|beta)")
+
 _PREFIX = re.compile(r"^(d[a-z]+_d|d[lj]d|gradients?|grads?|derivative|partial|nabla|delta|d|g)_?(?:wrt_)?(.*)$")
 _SUFFIX = re.compile(r"^(.+?)_?(gradient|grad|deriv|derivative|bar|prime)$")
 _WRAPPERS = {"params", "parameters", "data", "value", "self"}

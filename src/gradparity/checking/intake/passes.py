@@ -63,6 +63,13 @@ class Code:
         )
         self.order_in_doubt = False
         self.key = self._loss_key(found, gradients, gradient_first) if found else None
+        # forward may return (h, c, cache) for backward(dh, dc, cache). Its outputs are then joined into one.
+        ups = sum(
+            bool(names.UPSTREAM.match(p.name)) and p.name not in self.values
+            for g in gradients[:1]
+            for p in calls.parameters(g)
+        )
+        self.shapes = [np.shape(p.value) for p in found[:ups]] if 1 < ups <= len(found) and self.key == 0 else []
         output = self.output(result)
         if not is_array(output) and matching.as_array(output) is None:
             raise InputError(
@@ -72,7 +79,10 @@ class Code:
         self.leaves_state = snapshot.restore()
         is_layer = self.sample.size != 1
         self.gradients = [
-            calls.bind_gradient(g, self.loss, self.values, wrt, is_layer, len(found) > 1) for g in gradients
+            calls.bind_gradient(
+                g, self.loss, self.values, wrt, is_layer, len(found) > max(1, len(self.shapes)), len(self.shapes)
+            )
+            for g in gradients
         ]
         unused = (
             self.values.keys()
@@ -137,6 +147,8 @@ class Code:
     def output(self, result: Any, owner: Any = None) -> Any:
         if self.stored_output:
             return getattr(self.owner if owner is None else owner, self.stored_output)
+        if self.shapes:
+            return np.concatenate([np.ravel(part) for part in result[: len(self.shapes)]])
         return result if self.key is None else result[self.key]
 
     def scalar(self, result: Any, owner: Any = None) -> Any:
@@ -150,7 +162,11 @@ class Code:
         if isinstance(result, dict):
             rest: Any = {key: value for key, value in result.items() if key != self.key}
             return next(iter(rest.values())) if len(rest) == 1 else rest
-        rest = () if self.key is None else tuple(value for i, value in enumerate(result) if i != self.key)
+        rest = (
+            ()
+            if self.key is None
+            else tuple(value for i, value in enumerate(result) if i != self.key and i >= len(self.shapes))
+        )
         return rest[0] if len(rest) == 1 else rest or None
 
     def backward(self, renew: Callable[[], None], between: Callable[[], None] = lambda: None) -> Any:
@@ -166,6 +182,9 @@ class Code:
             renew()
         between()
         extra[calls.UPSTREAM] = 1.0 if self.upstream is None else self.upstream.copy()
+        ends = np.cumsum([int(np.prod(shape)) for shape in self.shapes])
+        for i, shape in enumerate(self.shapes):
+            extra[f"{calls.UPSTREAM}{i or ''}"] = np.split(self.upstream, ends)[i].reshape(shape).copy()
         results = [self.gradients[0](self.values | extra)]
         for call in self.gradients[1:]:
             results[-1] = copy.deepcopy(results[-1])  # the next function may reuse its buffer

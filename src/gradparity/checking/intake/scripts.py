@@ -129,6 +129,9 @@ def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, 
         if p.name not in kwargs or p.kind is p.KEYWORD_ONLY:
             break
         args.append(kwargs.pop(p.name))
+    if inspect.isfunction(found_grad) and len(needs := calls.parameters(found_grad)) > len(takes):
+        extra = [p.name for p in needs if p.default is p.empty and all(p.name != q.name for q in takes)]
+        kwargs = {name: scope[name] for name in extra if is_numeric(scope.get(name))} | kwargs
     return Script(found_loss, found_grad, args, kwargs)
 
 

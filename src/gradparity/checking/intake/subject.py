@@ -9,9 +9,11 @@ import optree
 
 from gradparity.checking.intake import calls, matching, names, wiring
 from gradparity.checking.intake.layout import Block, Layout, to_numpy
+from gradparity.checking.intake.observation import Observation
 from gradparity.checking.intake.passes import Code
 from gradparity.checking.intake.places import Place
 from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed
 from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
@@ -104,6 +106,14 @@ class Objective:
         except Exception:
             return np.nan
 
+    def output(self, x: Array) -> Array:
+        """What the function returns, flat, before any upstream gradient makes one number of it."""
+        try:
+            self.install(x, self._wide)
+            return np.array(to_numpy(self.code.output(self.code.loss(self.code.values))), float).ravel()
+        finally:
+            self.code.snapshot.restore()
+
     def complex_loss(self, z: Array) -> complex | None:
         """None unless the loss carries complex numbers through."""
         try:
@@ -141,11 +151,12 @@ class Subject(Objective):
     """The loss and the gradient."""
 
     def __init__(self, code: Code, wrt: Sequence[str]) -> None:
-        seen = wiring.Observation(code)
+        seen = Observation(code)
         self.wires = wiring.wire(seen, wrt)
+        overlooked = [] if wrt else seen.overlooked([wire.place.name for wire in self.wires])
         super().__init__(code, [wire.place for wire in self.wires])
         self.has_integers = any(block.dtype.kind != "f" for block in self.blocks)
-        self.notes: list[str] = []
+        self.notes = [f"Not checked, as no gradient was found: {listed(overlooked)}."] if overlooked else []
         self.rate: float | None = None
         self._dirty = seen.leaves_state or self._mutates or any(w.key is None for w in self.wires)
         self._contract_jacobian()
@@ -154,13 +165,14 @@ class Subject(Objective):
     def _contract_jacobian(self) -> None:
         """With an array output and no upstream argument, the derivative is a whole Jacobian or an elementwise one."""
         code = self.code
-        self._jacobian = False
+        self._jacobian = self._elementwise = False
         if code.sample.size > 1 and not code.takes_upstream:
             given = code.first("The gradient", lambda: self.gradient(self.x, strict=True))
             self._jacobian = any(
                 given.misshapen.get(b.name, np.empty(0)).size == code.sample.size * b.size for b in self.blocks
             )
-            if self._jacobian:
+            self._elementwise = not self._jacobian and [block.shape for block in self.blocks] == [code.sample.shape]
+            if self._jacobian or self._elementwise:
                 code.upstream = code.random_upstream()
                 self.value = self.loss(self.x)
             else:
@@ -240,6 +252,8 @@ class Subject(Objective):
             self.eps = max(self.eps, _eps(array.dtype))
             if self._jacobian and array.size == self.code.sample.size * block.size:
                 array = np.ravel(self.code.upstream) @ array.reshape(-1, block.size)
+            if self._elementwise and array.size == block.size:
+                array = array * np.reshape(self.code.upstream, array.shape)
             if block.name in given.misshapen or not matching.same_shape(array, block.shape):
                 given.misshapen[block.name] = array.astype(float)
             elif self.rate is not None and wire.place.name in self._stepped:

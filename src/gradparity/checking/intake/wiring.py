@@ -1,16 +1,14 @@
 """Decide what the parameters are, and where each one's gradient turns up."""
 
-import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
-import optree
 
-from gradparity.checking.intake import calls, matching, names, places
+from gradparity.checking.intake import calls, matching, names
 from gradparity.checking.intake.layout import is_array, is_numeric, require_numeric
+from gradparity.checking.intake.observation import Observation
 from gradparity.checking.intake.passes import Code
 from gradparity.checking.intake.places import Place
 from gradparity.shared.errors import InputError, one_of
@@ -36,94 +34,6 @@ class Wire:
         return result if self.key is WHOLE else result[self.key]
 
 
-class Observation:
-    """One run of the gradient code at the user's point, and what it changed."""
-
-    def __init__(self, code: Code) -> None:
-        self.code = code
-        functions = [code.loss.function, *(call.function for call in code.gradients)]
-        self.around = partial(places.around, code.owner, functions)
-        self.arguments = {name: Place(name, code.values, (name,), True) for name in code.loss.sources}
-        # One array under two names is one parameter, known by the later name.
-        distinct = {id(p.get()) if isinstance(p.get(), np.ndarray | dict | list) else p.name: p for p in self.around()}
-        self.others = {place.name: place for place in distinct.values() if place.name not in self.arguments}
-        self.before = {name: place.get() for name, place in (self.others | self.arguments).items()}
-        self.cached: set[str] = set()
-        self.saved: dict[str, Any] = {}
-        self.result: Any = None
-        # Integer starts such as 0 would refuse W -= lr * dW, and that is not what is being asked.
-        try:
-            self._run(lambda value: value)
-        except Exception as error:
-            code.snapshot.restore()
-            try:
-                self._run(_as_floats)
-            except Exception:
-                raise calls.users_error("The gradient", error) from None
-        self.after = {place.name: place for place in self.around()}
-        now = {name: place.get() for name, place in (self.after | self.arguments).items()}
-        self.moved = {name for name, value in self.saved.items() if name in now and not _equal(value, now[name])}
-        self.result, self.left = copy.deepcopy(
-            (self.result, {name: now[name] for name in self.after if names.differentiated(name)})
-        )
-        code.values.update({name: self.before[name] for name in self.arguments})
-        self.leaves_state = code.snapshot.restore()
-
-    def _run(self, convert: Callable[[Any], Any]) -> None:
-        code = self.code
-
-        def renew() -> None:
-            for name, place in self.arguments.items():
-                place.set(convert(self.before[name]))
-
-        def between() -> None:
-            # What the forward pass replaced is its cache, not a parameter.
-            now = {place.name: place.get() for place in self.around()}
-            self.cached = {name for name, value in now.items() if value is not self.before.get(name)}
-            if code.owner is not None or len(code.gradients) == 1:
-                self.saved = {name: _small_copy(place.get()) for name, place in (self.others | self.arguments).items()}
-
-        self.result = code.backward(renew, between)
-
-    def stored_for(self, name: str) -> Place | None:
-        """Where the gradient code left this parameter's gradient, as self.dW for self.W."""
-        found = [
-            place
-            for other, place in self.after.items()
-            if other != name and other in self.left and names.plain(name) in names.differentiated(other)
-        ]
-        found.sort(key=lambda place: (name.split(".")[-1] not in place.name, len(place.path)))
-        return found[0] if found else None
-
-    def candidates(self) -> dict[str, Place]:
-        """What could be a parameter, besides the arguments."""
-        return {name: place for name, place in self.others.items() if name not in self.cached}
-
-
-def _as_floats(value: Any) -> Any:
-    return optree.tree_map(lambda leaf: leaf * 1.0, value) if is_numeric(value) else value
-
-
-def _small_copy(value: Any) -> Any:
-    return _Fingerprint(value) if is_numeric(value) else None
-
-
-class _Fingerprint:
-    """Enough of a value to tell whether a step moved it, without copying a large table."""
-
-    def __init__(self, value: Any) -> None:
-        leaves = [
-            np.ravel(np.asarray(leaf))
-            for leaf in optree.tree_leaves(value)
-            if isinstance(leaf, np.ndarray | int | float | np.number)
-        ]
-        self.samples = [leaf[:: 1 + leaf.size // 4096].tobytes() for leaf in leaves]
-
-
-def _equal(saved: _Fingerprint | None, value: Any) -> bool:
-    return saved is None or saved.samples == _Fingerprint(value).samples
-
-
 def wire(seen: Observation, wrt: Sequence[str]) -> list[Wire]:
     code = seen.code
     known = seen.others | seen.arguments
@@ -132,8 +42,9 @@ def wire(seen: Observation, wrt: Sequence[str]) -> list[Wire]:
         raise InputError("wrt names a parameter twice.")
     for place in wanted:
         require_numeric(place.name, seen.before[place.name])
-    stored = {place.name: seen.stored_for(place.name) for place in wanted}
-    applied = {p.name for p in wanted if p.name in seen.moved and (seen.result is None or not p.is_argument)}
+    stored = {place.name: seen.stored.get(place.name) for place in wanted}
+    moved = [p for p in wanted if any(f"{name}.".startswith(f"{p.name}.") for name in seen.moved)]
+    applied = {p.name for p in moved if seen.result is None or not p.is_argument}
     returned = [place for place in wanted if place.name not in applied and not stored[place.name]]
     wires = {place.name: Wire(place, stored=None if place.name in applied else stored[place.name]) for place in wanted}
     # What a function returns outranks a variable that only happens to be called dx.
@@ -192,19 +103,10 @@ def _infer(seen: Observation) -> list[Place]:
     code, result = seen.code, seen.result
     arguments = {name: place for name, place in seen.arguments.items() if is_numeric(seen.before[name])}
     others = seen.candidates()
-    kept = {
-        name: place
-        for name, place in (others | arguments).items()
-        if (name in seen.moved and (result is None or name in others)) or seen.stored_for(name)
-    }
+    updated = {name for name in seen.moved if result is None or name in others}
+    kept = {name: place for name, place in (others | arguments).items() if name in updated or name in seen.stored}
     if code.owner is None and result is not None and arguments:
         kept = {}  # a plain function's gradient is what it returns
-    kept = {name: p for name, p in kept.items() if not any(seen.stored_for(other) == p for other in kept)}
-    kept = {
-        name: p
-        for name, p in kept.items()
-        if np.asarray(optree.tree_leaves(seen.before[name])[0]).dtype.kind == "f" or name not in seen.moved
-    }
     kept = {name: p for name, p in kept.items() if not any(name.startswith(f"{outer}.") for outer in kept)}
     if result is None and kept:
         return list(kept.values())
@@ -221,8 +123,8 @@ def _infer(seen: Observation) -> list[Place]:
     whole = matching.Piece(WHOLE, code.labels[0] if len(code.labels) == 1 else "", result)
     ways: set[frozenset[str]] = set()
     for pool in (arguments, others):
-        values = {name: seen.before[name] for name in pool}
-        for offered in ([whole], found):
+        # Beside the gradients, there may be a state or a prediction that is named as none.
+        for offered in ([whole], found, [piece for piece in found if names.STORED.search(piece.label)]):
             named = [name for name in pool if any(names.refers_to(piece.label, name) for piece in offered)]
             if offered and len(named) == len(offered) and matching.by_name(offered, named):
                 return list((kept | {name: pool[name] for name in named}).values())

@@ -1,0 +1,5 @@
+from gradparity.testing import TrainerContract
+
+
+class TestAutograd(TrainerContract):
+    backend = "autograd"

@@ -1,0 +1,1 @@
+"""Show how a gradient comes about: step by step, as source, and where the frameworks differ."""

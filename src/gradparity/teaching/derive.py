@@ -1,0 +1,80 @@
+"""`gp.derive`: the gradient of a NumPy loss as source that can be read, and run without gradparity."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradparity.checking import points
+from gradparity.checking.check import names_in
+from gradparity.checking.finding import outside
+from gradparity.checking.intake import calls
+from gradparity.checking.reading import Reading, reading
+from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed
+from gradparity.teaching.writer import Writer
+
+
+class Derivation(str):
+    """The source of a module that defines `gradient`. `notes` says where it does not hold."""
+
+    notes: list[str]
+
+    @property
+    def source(self) -> str:
+        return str(self)
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        scope: dict[str, Any] = {}
+        exec(compile(self, "<derived>", "exec"), scope)
+        gradient: Callable[..., Any] = scope["gradient"]
+        return gradient
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def derive(loss: Any, /, *args: Any, wrt: str | Sequence[str] | None = None, **kwargs: Any) -> Derivation:
+    """The gradient of `loss` as NumPy source, checked at several points. The arguments are the loss's own."""
+    with reading(loss, None, args, kwargs, names_in(wrt)) as read:
+        return from_reading(read)
+
+
+def from_reading(read: Reading) -> Derivation:
+    objective = read.objective
+    title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {listed([p.name for p in objective.places])}."
+    truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
+    for masked in (False, True):
+        writer = Writer(objective, read.program, masked)
+        derivation = Derivation(writer.source(title, writer.notes()))
+        at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
+        derivation.notes = writer.notes()
+        if False not in elsewhere and (at_own or (masked and any(elsewhere))):
+            if not at_own:
+                derivation.notes.append(
+                    "Your point is on a kink where the chain rule fails. This holds off such points."
+                )
+            return derivation
+    raise InputError("The source that was written out does not match the true gradient, so it is not shown.")
+
+
+def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance: Any) -> bool | None:
+    """None if the source says that this point is on another branch."""
+    objective = writer.objective
+    layout = objective.layout
+    values = objective.code.values | layout.assemble([block.build(x, float) for block in layout.blocks])
+    data = {name: value for name, value in writer.data.items() if name not in writer.constants}
+    try:
+        result = derivation.function(*(values[name] for name in writer.arguments), **data)
+    except Exception as error:
+        return None if "holds only on the branch" in str(error) else False
+    trees = zip(layout.trees.values(), result if len(layout.trees) > 1 else [result], strict=True)
+    flat = np.concatenate([np.ravel(_at(part, path)) for tree, part in trees for path in tree.paths()])
+    return not outside(flat, truth, tolerance).any()
+
+
+def _at(tree: Any, path: tuple[Any, ...]) -> Any:
+    for key in path:
+        tree = tree[key]
+    return tree
