@@ -88,6 +88,9 @@ class BaseTrainer(ABC):
     def indices(self, rows: Array) -> Tensor:
         return self.tensor(rows)
 
+    def batches(self, rows: list[Array]) -> Sequence[Tensor]:
+        return list(map(self.indices, rows))
+
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tensor.take(rows, axis=0)
 
@@ -142,11 +145,12 @@ class BaseTrainer(ABC):
             return state, self.array(fused)[: len(stage)]
         step, losses = self._in(mode, self.step, update), []
         previous, c = None, None
-        for numbers, rows in zip(stage.coefficients.tolist(), stage.rows(), strict=True):
+        batches = [None] * len(stage) if stage.batches is None else self.batches(stage.rows())
+        for numbers, rows in zip(stage.coefficients.tolist(), batches, strict=True):
             if numbers != previous:  # as tensors: a compiler would take Python's numbers for constants
                 previous, c = numbers, self.tensor(np.array(numbers, self.dtype))
                 c = list(self.unpack(c)) if mode == "eager" else c
-            state, loss = step(state, c, None if rows is None else self.indices(rows), self.X, self.y)
+            state, loss = step(state, c, rows, self.X, self.y)
             losses.append(loss)
         return state, self.numbers(losses)
 

@@ -34,9 +34,13 @@ def registered() -> dict[str, Any]:
     return {point.name: point for point in entry_points(group=GROUP) if point.name not in TRAINERS}
 
 
+def _is_there(name: str) -> bool:
+    return bool(sys.modules.get(name) or importlib.util.find_spec(name))
+
+
 def installed() -> list[str]:
     """The backends that are there to import."""
-    return [name for name in TRAINERS if sys.modules.get(name) or importlib.util.find_spec(name)] + list(registered())
+    return [name for name in TRAINERS if _is_there(name)] + list(registered())
 
 
 def known(name: object) -> str:
@@ -59,7 +63,7 @@ def _importing(name: str, run: Callable[[], Any]) -> Any:
 
 def load(name: str, part: str = "backend") -> ModuleType:
     """Import our module `NAME_PART`, and with it the framework."""
-    if name not in sys.modules and name not in installed():
+    if not _is_there(name):
         raise InputError(f"The {name} backend is not installed: {install_hint(name)}.")
     module: ModuleType = _importing(name, partial(importlib.import_module, f"gradparity.backends.{name}_{part}"))
     return module

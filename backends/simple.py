@@ -26,6 +26,8 @@ class SimpleTrainer(NumpyTrainer):
         """The objective on `self.X` and `self.y`, and its gradient shaped like `params`."""
 
     def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
+        if not all(np.isfinite(w).all() for w in params.values()):  # the run has diverged, and `fit` will say so
+            return np.nan, {name: np.full_like(w, np.nan) for name, w in params.items()}
         loss, grads = self.loss_and_grad({name: np.array(w) for name, w in params.items()})
         if not isinstance(grads, Mapping) or {k: np.shape(g) for k, g in grads.items()} != self.problem.shapes:
             raise InputError(f"loss_and_grad must return the loss and a dict of arrays shaped {self.problem.shapes}.")

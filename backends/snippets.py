@@ -22,7 +22,8 @@ IMPORTS = {
 FORMS = {
     "torch": {
         "value": "x = torch.tensor({x}, dtype=torch.float64)\nresult = {code}",
-        "slope": "x = torch.tensor({x}, dtype=torch.float64, requires_grad=True)\n({code}).sum().backward()\nresult = x.grad",
+        "slope": "x = torch.tensor({x}, dtype=torch.float64, requires_grad=True)\n"
+        "({code}).sum().backward()\nresult = x.grad",
         "optimizer": """\
 w = torch.tensor({x}, dtype=torch.float64)
 optimizer = {code}

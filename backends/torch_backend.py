@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -69,8 +70,8 @@ class TorchTrainer(BaseTrainer):
     def unpack(self, coefficients: Tensor) -> Sequence[Tensor]:
         return coefficients.unbind()
 
-    def indices(self, rows: Array) -> Tensor:
-        return torch.from_numpy(rows).to(self.device)
+    def batches(self, rows: list[Array]) -> Sequence[Tensor]:
+        return self.tensor(np.concatenate(rows)).split(list(map(len, rows)))  # type: ignore[no-untyped-call,no-any-return]
 
     def take(self, tensor: Tensor, rows: Tensor) -> Tensor:
         return tensor.index_select(0, rows)
@@ -80,9 +81,11 @@ def compiled(function: Function) -> Function:
     def entry(*args: Any) -> Any:
         return function(*args)
 
-    # torch allows each piece of code eight compilations, so every trainer brings its own copy.
+    # torch allows each piece of code eight compilations, so every caller brings its own copy.
     entry.__code__ = entry.__code__.replace()
-    program = torch.compile(entry, fullgraph=True, dynamic=False)
+    # Before each call torch checks all that it assumed. Only the arguments can have changed.
+    options: Any = {"guard_filter_fn": lambda guards: ["args" in guard.name for guard in guards]}
+    program = torch.compile(entry, fullgraph=True, dynamic=False, options=options)
 
     def run(*args: Any) -> Any:
         try:

@@ -70,10 +70,11 @@ class TorchReplay(Replay):
                     chain.append(after)
             arrow = " -> " + ", ".join(f"#{number[after]}" for after in feeds) if feeds else ""
             backward.append(f"#{number[step]} {type(step).__name__}{arrow}")
-        from torch.fx.experimental.proxy_tensor import make_fx
+        return [_made(step, number[step]) for step in reversed(chain) if hasattr(step, "_input_metadata")], backward
 
-        graph = make_fx(lambda *w: self.forward(w)[id(self.program.output)])(*params).graph
-        forward = [
-            f"{n.name} = {n.target}({', '.join(map(str, n.args))})" for n in graph.nodes if n.op == "call_function"
-        ]
-        return forward, backward
+
+def _made(step: Any, number: int) -> str:
+    """What the forward pass left in one grad_fn: its result's shape, and the tensors kept for the way back."""
+    saved = [name.removeprefix("_raw_saved_") for name in dir(step) if name.startswith("_raw_saved_")]
+    result = "a parameter" if hasattr(step, "variable") else f"grad_fn={type(step).__name__}"
+    return f"#{number} {tuple(step._input_metadata[0].shape)} {result}{', saves ' * bool(saved)}{', '.join(saved)}"

@@ -79,7 +79,8 @@ LEGEND = (
 
 def setting(machine: dict[str, Any]) -> str:
     versions = ", ".join(f"{name} {version}" for name, version in machine.get("versions", {}).items())
-    return f"{machine.get('cpu')}, {machine.get('threads')} threads, {machine.get('device')}, BLAS {machine.get('blas')}; {versions}"
+    cpu, threads, device, blas = map(machine.get, ("cpu", "threads", "device", "blas"))
+    return f"{cpu}, {threads} threads, {device}, BLAS {blas}; {versions}"
 
 
 def page(results: Results) -> str:

@@ -124,10 +124,9 @@ class LossJob:
                 )
             built = replay(self.contender.backend, program, device=self.device)
             self._held.enter_context(built.scope())
-            loss, both = (
-                f if self.contender.mode == "eager" else built.compile(f) for f in (built.loss, built.value_and_grad)
-            )
-            self._tensors = lambda x: built.tensors(unflatten(program, x))
+            prepare: Any = (lambda function: function) if self.contender.mode == "eager" else built.compile
+            loss, both = prepare(built.loss), prepare(built.value_and_grad)
+            self._tensors: Callable[[Array], Any] = lambda x: built.tensors(unflatten(program, x))
             own = self._tensors(objective.x)
             self._loss = lambda: float(loss(own))
             self._grad = lambda at=own: [built.array(g) for g in both(at)[1]]

@@ -87,7 +87,7 @@ class Process:
             code = self._child.wait()
             self._log.seek(0)
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise self._lost("crashed", f"Its process ended with status {int(code)}. {last[:200]}".strip()) from None
+            raise self._lost("crashed", f"Its process ended with status {code:d}. {last[:200]}".strip()) from None
         if status != "ok":
             raise RowError(status, answer.strip().partition("\n")[0])
         return answer

@@ -61,7 +61,7 @@ class Results:
             raise InputError(f"{path} is not a result of gradparity bench.")
         if document.get("format_version") != FORMAT_VERSION:
             raise InputError(
-                f"{path} has format {document.get('format_version')}, and this gradparity reads format {FORMAT_VERSION}."
+                f"{path} has format {document.get('format_version')}, and this version reads {FORMAT_VERSION}."
             )
         for number, cell in enumerate(document["cells"], 1):
             if not _is_cell(cell):

@@ -103,8 +103,9 @@ def workloads(
         )
         found += [base] * (not sweeps)
         for sweep in sweeps:
-            field: Any = "batch_size" if one_of("sweep", sweep, SWEEPS) == "batch" else sweep
-            found += [replace(base, sweep=sweep, **{field: value}) for value in SWEEPS[sweep]]
+            field = "batch_size" if one_of("sweep", sweep, SWEEPS) == "batch" else sweep
+            changes: list[Any] = [{field: value} for value in SWEEPS[sweep]]
+            found += [replace(base, sweep=sweep, **change) for change in changes]
     found = [replace(w, classes=1) if w.model == "logistic" else w for w in found]
     return list(dict.fromkeys(replace(w, batch_size=None) if (w.batch_size or 0) >= w.rows else w for w in found))
 

@@ -22,11 +22,9 @@ class Stage:
     def __len__(self) -> int:
         return len(self.coefficients)
 
-    def rows(self) -> list[Array] | list[None]:
-        """The rows of the data that each step uses; None for all of them."""
-        if self.batches is None:
-            return [None] * len(self)
-        return [batch if batch[-1] >= 0 else batch[batch >= 0] for batch in self.batches]
+    def rows(self) -> list[Array]:
+        """The rows of the data in each mini-batch."""
+        return [] if self.batches is None else [row if row[-1] >= 0 else row[row >= 0] for row in self.batches]
 
     def padded(self, length: int) -> "Stage":
         """Grown to `length` unused steps, because a compiled loop takes arrays of one shape only."""

@@ -146,8 +146,9 @@ loss("median of an even count", [1.0, 2.0, 3.0, 6.0], 2.5, ("x.median()", "jnp.m
      "torch returns the lower of the two middle values.",
      "Use quantile in torch.", ("x.quantile(0.5)", "", ""))
 loss("GELU", 1.0, 0.8413447460685429, ("torch.nn.functional.gelu(x)", "jax.nn.gelu(x)", "tf.nn.gelu(x)"),
-     "JAX's default is the tanh approximation.",
-     "Pass approximate=False.", ("", "jax.nn.gelu(x, approximate=False)", ""))
+     "JAX's default is the tanh approximation. TensorFlow's is exact but for a constant that passes through float32.",
+     "Pass approximate=False in JAX. In TensorFlow, write the formula out.",
+     ("", "jax.nn.gelu(x, approximate=False)", "x * (1 + tf.math.erf(x / 2**0.5)) / 2"))
 
 precision = _topic("Default precision", "default")
 precision("a Python 0.1", None, 0.1, ("torch.tensor(0.1)", "jnp.array(0.1)", "tf.constant(0.1)"),

@@ -71,7 +71,7 @@ def test_bad_input_is_status_2_with_no_traceback(words, message):
 
 def test_backends_says_how_to_get_what_is_missing(monkeypatch):
     require(*FRAMEWORKS)
-    monkeypatch.setattr("gradparity.backends.registry.installed", lambda: ["numpy", "jax"])
+    monkeypatch.setitem(sys.modules, "torch", None)  # Python's own mark for a module that is not there
     shown = CliRunner().invoke(app, ["backends"]).stdout
     assert "eager, compiled, fused" in shown
     assert 'pip install ".[torch]"' in shown

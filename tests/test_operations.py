@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.special as sp  # noqa: F401  (the expressions use it)
 from helpers import FRAMEWORKS, require
 
 from gradparity.backends.replay import replay
@@ -123,7 +124,7 @@ def swallowing(x):
     ("loss", "reason"),
     [
         (swallowing, "plain float"),
-        (lambda x: np.fft.fft(x).real.sum(), "no rule for fft"),
+        (lambda x: np.i0(x).sum(), "no rule for i0"),
         (lambda x: sum(x[0, 0] * i for i in range(tape.MAX_OPERATIONS)), "more than 20,000 operations"),
     ],
 )

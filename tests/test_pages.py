@@ -49,7 +49,7 @@ def visit(browser, tmp_path):
 
 
 def shown(page, oracle):
-    rows = page.locator(f'.step:visible [data-oracle="{oracle}"] tr').all()
+    rows = page.locator(f'.step:visible [data-oracle="{oracle}"]').first.locator("tr").all()
     cells = [[cell for cell in row.locator("td").all_inner_texts() if cell not in "⋯⋮"] for row in rows]
     return np.array([row for row in cells if row], float)
 
@@ -79,7 +79,7 @@ def test_stepping_shows_the_analytic_adjoints(visit):
     assert page.locator(".step.backward:visible math").count() == 1
 
     for name, forward, backward in (
-        ("PyTorch", "aten.exp", "ExpBackward"),
+        ("PyTorch", "ExpBackward0, saves result", "ExpBackward"),
         ("JAX", "= exp", "dot_general"),
         ("TensorFlow", "Exp(", "gradient_tape/"),
     ):

@@ -7,7 +7,7 @@ import numpy as np
 
 
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
-    """`fit(lr, steps, batches)` gives W, b and the losses. `batches` has a row of row numbers for each step, or is None."""
+    """`fit(lr, steps, batches)` gives W, b and the losses. `batches` holds each step's rows, or is None."""
 
     def loss_and_dz(z: Any, y: Any) -> tuple[Any, Any]:
         if model == "linear":

@@ -71,7 +71,7 @@ def from_frame(name: str, frame: Any, options: ReadOptions) -> Dataset:
     if gaps and (dropped := np.any(gaps, axis=0)).any():
         rows = ~dropped
         notes.append(
-            f"Left out for missing values: {dropped.sum():,} of the rows ({listed(list(map(str, frame.index[dropped][:7])))})."
+            f"Left out for missing values: {dropped.sum():,} of the rows, from row {frame.index[dropped][0]} on."
         )
         if dropped.all():
             raise InputError("Every row has a missing value.")
@@ -127,7 +127,8 @@ def _encoded(inputs: list[columns.Column], rows: Any, notes: list[str]) -> tuple
     require_memory(
         f"{n:,} rows of {sum(widths):,} features", 40 * n * sum(widths), advice if max(widths) > 1 else "Use fewer."
     )
-    X, names = np.empty((sum(widths), n)), []
+    X = np.empty((sum(widths), n))
+    names: list[str] = []
     for column, v, labels in zip(inputs, values, used, strict=True):
         if column.labels is None or labels is None:
             X[len(names)] = v

@@ -72,7 +72,7 @@ def text(path: Path, options: ReadOptions) -> Any:
 
 
 def _too_long(row: int, found: int, expected: int) -> str:
-    return f"Row {row} has {found} cells, and the first has {expected}. Quote cells that hold the separator, or pass --sep."
+    return f"Row {row} has {found} cells, and the first has {expected}. Quote the separator in cells, or pass --sep."
 
 
 def _undecodable(path: Path, encoding: str) -> str:

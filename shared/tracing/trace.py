@@ -26,6 +26,8 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
         copier.copies[id(w)] = Traced(tape, node, isinstance(w, np.matrix))
     try:
         result = run(copier.copy)
+        if tape.branches and not (type(result) is Traced and result.node.varies):  # a flat branch: return 0.0
+            result = np.sum(Traced(tape, inputs[0])) * 0 + result
     except Exception as error:  # the function works on real arrays, so this is the tracer's limit
         raise UntraceableError(
             tape.refusal or f"it does not run on traced values ({type(error).__name__}: {error})"

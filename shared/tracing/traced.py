@@ -220,6 +220,8 @@ def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> An
     if sloped and any(
         np.asarray(part).dtype.kind not in "biu" for part in parts if not isinstance(part, str | np.dtype)
     ):
+        if np.iscomplexobj(result):
+            tape.refuse("it computes with complex numbers")
         tape.unruled[node] = f"the tracer has no rule for {name} ({node.place})"
     if type(result) in (tuple, list):
         return type(result)(Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result)))

@@ -134,5 +134,6 @@ class TrainerContract:
             self.pair(make_problem("linear"))[0].fit(gp.SGD(10), steps=400)
 
     def test_the_comparison_agrees(self, dtype: str) -> None:
-        result = gp.compare(make_problem("softmax", l2=0.1), steps=20, backends=[self.backend], dtype=dtype)
+        problem = make_problem("softmax", l2=0.1)
+        result = gp.compare(problem, steps=20, backends=[self.pair(problem, dtype)[0]], dtype=dtype)
         assert result.verdict == "agree", result

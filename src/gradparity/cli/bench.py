@@ -57,7 +57,7 @@ def command(
     from gradparity.cli import bench_tables
 
     if compare is not None:
-        raise typer.Exit(bench_tables.show_changes(*map(Results.load, compare), as_json))
+        raise typer.Exit(bench_tables.show_changes(Results.load(compare[0]), Results.load(compare[1]), as_json))
     output = output or Path(time.strftime("gradparity-bench-%Y%m%d-%H%M%S.json"))
     for path in filter(None, (None if show else output, csv, html)):
         require_writable(path)
@@ -88,7 +88,7 @@ def command(
         else:
             dataset, problem = choices.problem(file, model, reading)
             problem = standardize(problem)
-            shape = (*problem.X.shape, max(problem.n_outputs, 2 * (problem.model == "softmax")))
+            shape = (len(problem.X), problem.X.shape[1], max(problem.n_outputs, 2 * (problem.model == "softmax")))
             work = [
                 replace(w, source=dataset.name)
                 for w in workloads.workloads([shape], [problem.model], dtypes, batch_size)
@@ -112,9 +112,10 @@ def command(
             say(f"saving to {output}")
             harness.Harness(results, settings, prepare, say).run(work, contenders)
 
-    for path, text in ((csv, summary.as_csv), (html, display.page)):
-        if path is not None:
-            write_whole(path, text(results))
+    if csv:
+        write_whole(csv, summary.as_csv(results))
+    if html:
+        write_whole(html, display.page(results))
     if as_json:
         figures = {id(row.cell): row.figures() for rows in summary.tables(results).values() for row in rows}
         terminal.print_json(

@@ -19,7 +19,8 @@ def setting(result: Comparison, standardized: bool) -> str:
     batches = f" on batches of {result.batch_size}" if result.batch_size else ""
     return (
         f"{problem.model}, {n:,} rows, {d} {'standardised' if standardized else 'raw'} features{classes}; "
-        f"{result.steps} {type(result.optimizer).__name__} steps{batches} at rate {result.optimizer.lr:.3g}, {result.dtype}"
+        f"{result.steps} {type(result.optimizer).__name__} steps{batches} "
+        f"at rate {result.optimizer.lr:.3g}, {result.dtype}"
     )
 
 

@@ -15,7 +15,7 @@ MOST_POINTS = 600  # of the data or along a curve; more would only make the page
 
 
 def figures(result: Comparison, features: Sequence[str] = ()) -> dict[str, Any]:
-    """Those of "loss curves", "distance from the reference", "fit", "decision regions" and "descent path" that apply."""
+    """By name: "loss curves", "distance from the reference", "fit" or "decision regions", "descent path"."""
     problem, run = result.problem, next(iter(result.backends.values())).run
     if run is None:
         return {}
@@ -51,7 +51,7 @@ def _curves(curves: dict[str, Array]) -> Any:
 
 
 def _distances(curves: dict[str, Array], tolerance: Array) -> Any:
-    ax = axes("step", "distance between the losses (0 is not drawn)")
+    ax = axes("step", "gap in the loss (0 is not drawn)")
     (_, reference), *others = curves.items()
     t = _some(len(reference))
     for name, curve in others:
@@ -88,7 +88,10 @@ def _regions(problem: Problem, params: Params, names: list[str]) -> Any:
     centre, plane = np.zeros(d), np.eye(2, d)
     if d > 2:
         centre = X.mean(axis=0)
-        plane, names = np.linalg.svd(X - centre, full_matrices=False)[2][:2], ["first principal component", "second"]
+        plane, names = (
+            np.linalg.svd(X - centre, full_matrices=False)[2][:2],
+            ["first principal component", "second component"],
+        )
     points = (X - centre) @ plane.T if d > 1 else np.c_[X, y]
     margin = 0.08 * np.ptp(points, axis=0) + 1e-9
     u, v = np.meshgrid(*np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 160).T)

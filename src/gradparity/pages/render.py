@@ -1,5 +1,6 @@
 """Fill a template. Escaping is on, so users' text stays text."""
 
+import re
 from functools import cache
 from typing import Any
 
@@ -21,7 +22,8 @@ def _mathematics(tex: str) -> Any:
     from latex2mathml.converter import convert
     from markupsafe import Markup
 
-    return Markup(convert(tex, display="block"))
+    # MathML leaves no space around a function's name.
+    return Markup(convert(re.sub(r"\\(log|sin|cos|sinh|cosh) ", r"\\,\\\1\\, ", tex), display="block"))
 
 
 def render(template: str, **values: Any) -> str:

@@ -43,7 +43,8 @@ def derive(loss: Any, /, *args: Any, wrt: str | Sequence[str] | None = None, **k
 
 def from_reading(read: Reading) -> Derivation:
     objective = read.objective
-    title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {listed([p.name for p in objective.places])}."
+    parameters = listed([place.name for place in objective.places])
+    title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {parameters}."
     truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
     for masked in (False, True):
         writer = Writer(objective, read.program, masked)

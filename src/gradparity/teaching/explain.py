@@ -66,7 +66,8 @@ class Explanation:
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles and keys apart from the notebook's.
         style = "width: 100%; height: 760px; border: 0"
-        return f'<iframe sandbox="allow-scripts" title="gradparity" style="{style}" srcdoc="{html.escape(self.html())}"></iframe>'
+        page = html.escape(self.html())
+        return f'<iframe sandbox="allow-scripts" title="gradparity" style="{style}" srcdoc="{page}"></iframe>'
 
     def __repr__(self) -> str:
         lines = [self.title, *self.notes, *([str(self.report)] if self.report is not None else [])]
@@ -161,6 +162,6 @@ def _shortened(lines: list[str]) -> list[str]:
 def _backend_source(backend: str, model: str) -> str:
     """The model and its gradient, read from the backend's own file with no need to import it."""
     text = resources.files("gradparity.backends").joinpath(f"{backend}_backend.py").read_text("utf-8")
-    wanted = (model, "value_and_grad") if backend == "numpy" else ("logits", "objective", "value_and_grad")
+    wanted = (model, "_sums") if backend == "numpy" else ("logits", "objective", "value_and_grad")
     found = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef) and node.name in wanted]
     return "\n\n".join(textwrap.dedent(ast.get_source_segment(text, node, padded=True) or "") for node in found)

@@ -39,7 +39,7 @@ class Observed:
 
 
 def quirks(backends: str | Iterable[str] | None = "all", word: str = "") -> list[Observed]:
-    """Every quirk with `word` in its name, with what each installed framework gives now, as written and with the fix."""
+    """Every quirk with `word` in its name, with what each framework gives now, as written and with the fix."""
     frameworks = witnesses.requested(backends)
     found = []
     chosen = [quirk for quirk in QUIRKS if word.lower() in quirk.name.lower()]

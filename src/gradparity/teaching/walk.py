@@ -122,7 +122,7 @@ class Walk:
             if node.op is CALL
             else spelling.filled(node.op.forward, self._operands(node))
         )
-        legend = ", ".join(f"{source.name} is {_shaped(source)}" for source in box.sources[:6])
+        legend = ", ".join(f"{source.name} has shape {np.shape(source.node.value)}" for source in box.sources[:6])
         return Step(
             "forward",
             box,
@@ -137,6 +137,7 @@ class Walk:
         node, formulas = box.node, []
         names = self._operands(node)
         shown = {f"d{box.name}, the adjoint that arrives ({box.shape})": self._compare(self.adjoints, node)}
+        shown[f"{box.name}, its value from the forward pass"] = self._compare(self.values, node)
         for arg, rule in zip(node.args, node.op.backward, strict=False):
             for part in [part for part in find(arg, Node) if part.active][:CORNER]:
                 share = spelling.filled(rule, names | {"g": f"d{box.name}", "out": box.name})
@@ -160,10 +161,6 @@ class Walk:
             f"{box.name} is a parameter, so all that has arrived here is its gradient",
             shown,
         )
-
-
-def _shaped(box: Box) -> str:
-    return box.shape if np.ndim(box.node.value) else "a number"
 
 
 def _line(node: Node) -> tuple[str, str, str]:

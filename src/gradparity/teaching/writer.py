@@ -1,6 +1,7 @@
 """Write a traced loss's gradient out as a standalone NumPy module, from the rules in the operation table."""
 
 import inspect
+import itertools
 import re
 import textwrap
 from collections import Counter
@@ -71,8 +72,8 @@ class Writer:
         for node in self.program.nodes:
             if node.op is not INPUT or node.varies:
                 continue
-            source = paths.get(id(node.origin)) if np.ndim(node.value) or node.name in self.given else None
-            if source is not None:
+            if id(node.origin) in paths and (np.ndim(node.value) or node.name in self.given):
+                source = paths[id(node.origin)]
                 self.variables[node] = f"np.asarray({source})" if isinstance(node.origin, np.matrix) else source
             elif (key := (node.name, id(node.origin))) in shared:
                 self.variables[node] = shared[key]
@@ -96,7 +97,7 @@ class Writer:
         nodes = [node for node in self.program.nodes if node.op is not INPUT]
         uses = Counter(parent for node in nodes for parent in find(node.args, Node))
         # One expression can make several nodes, and its name belongs to the last.
-        following = dict(zip(nodes, nodes[1:], strict=False))
+        following = dict(itertools.pairwise(nodes))
         for node in nodes:
             last = node not in following or following[node].site != node.site
             wish = node.site.variable if node.site and last else None

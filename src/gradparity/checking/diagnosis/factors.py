@@ -10,6 +10,12 @@ import numpy as np
 from gradparity.checking.diagnosis.evidence import Evidence
 from gradparity.shared.tracing.program import Node, ancestors
 
+PLAIN = {
+    2: "there is a 2 too many",
+    0.5: "a factor of 2 is missing",
+    math.log(2): "that is ln 2, so the logarithms' bases differ",
+    1 / math.log(2): "that is 1 / ln 2, so the logarithms' bases differ",
+}
 HALF_M = "1/2*m is m/2, not 1/(2*m)"
 
 
@@ -130,8 +136,7 @@ def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tup
         for value, meaning in meanings.items():
             if equal(factor, value) and not (equal(factor, 2) or equal(factor, 0.5)):
                 return f"{count}: {meaning}", None
-    for value, meaning in {2: "there is a 2 too many", 0.5: "a factor of 2 is missing", math.log(2): "that is ln 2: the logarithms' bases differ",
-                           1 / math.log(2): "that is 1 / ln 2: the logarithms' bases differ"}.items():  # fmt: skip
+    for value, meaning in PLAIN.items():
         if equal(factor, value):
             return meaning, None
     for (a, first), (b, second) in itertools.permutations(sizes.items(), 2):

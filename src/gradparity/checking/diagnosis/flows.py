@@ -92,6 +92,11 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
                 )
 
 
+def _past_the_shift(node: Node, g: Any, values: Values) -> reverse.Shares:
+    """Nobody differentiates the z.max() in a softmax: its true share is 0."""
+    return [] if node.op.name == "max" else reverse.pull(node, g, values)
+
+
 def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
     found: dict[tuple[Any, ...], Flow] = {}
     seeds: list[dict[tuple[Any, ...], reverse.Shares]] = []
@@ -110,5 +115,6 @@ def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
         : max(affordable, 4)
     ]
     for key, flow in chosen:
-        flow.basis = [reverse.gradient(*run, seeds=at[key]) for run, at in zip(runs, seeds, strict=True)]
+        pull = _past_the_shift if flow.kind == "diagonal" else reverse.pull
+        flow.basis = [reverse.gradient(*run, pull, at[key]) for run, at in zip(runs, seeds, strict=True)]
     return [flow for _, flow in chosen]

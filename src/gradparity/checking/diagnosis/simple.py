@@ -142,7 +142,7 @@ def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
         return []
     if not evidence.explained_by(block, [subject.gradient(subject.output(f.point.x)).flat for f in evidence.smooth]):
         return []
-    message = f"d{block.name} is written in terms of the function's output. It is right if given that, and wrong for {block.name}."
+    message = f"d{block.name} is written in terms of the function's output. It is right only if given that."
     return cause("path", block, message)
 
 
