@@ -124,7 +124,7 @@ class Harness:
     def _sample(self, cells: dict[Contender, dict[str, Any]]) -> None:
         """Every contender takes one sample, in a shuffled order, before any takes its next."""
         order, shuffle = list(cells), random.Random(0).shuffle
-        for turn in range(self.settings.samples):
+        for turn in range(self.settings.samples * any(cell["status"] == "ok" for cell in cells.values())):
             self.say(f"{self.stage}: round {turn + 1} of {self.settings.samples}")
             shuffle(order)
             for contender in order:

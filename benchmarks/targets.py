@@ -82,7 +82,7 @@ def _step_and_peak(backend: str, rows: int) -> tuple[float, float]:
 
 
 def scaling() -> None:
-    """Time for a step, and peak memory beyond the warmed-up library in units of the data, the caller's copy included."""
+    """A step's time, and peak memory beyond the warm library's, in units of the data. The caller's copy counts."""
     for backend in registry.installed():
         (small, few), (large, many) = (fresh(_step_and_peak, backend, rows) for rows in (200_000, 2_000_000))
         print(

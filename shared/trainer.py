@@ -26,6 +26,7 @@ class Run:
     ) -> None:
         self.params, self.mode = params, mode
         self._curve = losses
+        self.has_batch_losses = batch_losses is not None
         self.batch_losses = self.losses[:-1] if batch_losses is None else batch_losses
 
     @cached_property

@@ -359,6 +359,7 @@ def test_threads_get_the_same_reports():
         ((cost, slopes, X, Y, W, 0), {"wrt": "ww"}, "Did you mean 'w'"),
         ((cost, slopes, X, Y), {}, "also needs w, b"),
         ((cost, slopes, X, Y, W, 0), {"reg": 1}, "takes reg"),
+        ((lambda p: cost(X, Y, **p), lambda p: {"w": W}, {"w": W, "b": 0.5}), {}, "expected real values for b, w"),
         ((np.sum, W, W), {}, "must be the gradient function"),
         ((lambda w: w.sum(), None, W), {}, "returns only a loss"),
         ((lambda w: "small", np.sign, W), {}, "real number"),

@@ -1,5 +1,7 @@
 """Derived source stands alone, is right, and knows where it is not."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import ROOT, cli
@@ -76,6 +78,34 @@ def test_a_loop_over_the_data_is_declared_and_enforced(kind):
     assert standalone(source)(1.0, kind([1.0, 2.0])) == 10
     with pytest.raises(ValueError, match="xs that was traced"):
         standalone(source)(1.0, kind([1.0, 3.0]))
+
+
+def penalised(X, w, lam=0.0, kind="l2", act=np.tanh):
+    loss = np.mean(act(X[:8] @ w if len(X) > 8 else X @ w))
+    return loss + lam * (w @ w if kind == "l2" else abs(w).sum()) if lam else loss
+
+
+@pytest.mark.parametrize("change", [{"lam": 0.0}, {"kind": "l1"}, {"act": np.sin}, {"X": np.ones((9, 2))}])
+def test_nothing_that_python_decided_is_ignored(change):
+    traced = {"X": np.eye(2), "w": np.ones(2), "lam": 0.5, "kind": "l2", "act": np.tanh}
+    gradient = standalone(gp.derive(penalised, **traced))
+    assert gp.check(penalised, gradient, **traced | {"X": np.ones((5, 2)), "lam": 2.0}, wrt="w").verdict == "correct"
+    with pytest.raises(ValueError, match="holds only"):
+        gradient(**traced | change)
+
+
+def test_defaults_and_settings_objects_stay_arguments():
+    gradient = standalone(gp.derive(lambda w, cfg, lam=0.1: lam * cfg.k * w**2, 1.0, SimpleNamespace(k=2.0)))
+    assert gradient(1.0, SimpleNamespace(k=2.0)) == pytest.approx(0.4)
+    assert gradient(1.0, SimpleNamespace(k=5.0), 3.0) == 30
+
+
+def test_a_broadcast_is_kept_when_traced_on_one_row():
+    def centred(X, w):
+        return np.sum((X @ w - (X @ w).mean(0, keepdims=True) - 1) ** 2 + X @ w)
+
+    gradient = standalone(gp.derive(centred, np.ones((1, 2)), np.ones(2)))
+    assert gp.check(centred, gradient, RNG.normal(size=(5, 2)), np.ones(2)).verdict == "correct"
 
 
 def test_a_branch_of_where_that_is_not_taken_gives_no_nan():

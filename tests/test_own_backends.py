@@ -37,6 +37,21 @@ def test_a_mismatch_comes_with_the_diagnosis():
     assert "counts twice" in result.messages[0]
 
 
+def test_faults_that_show_only_on_other_rows():
+    class IgnoresX(student()):
+        def predict(self, params, X):
+            return super().predict(params, self.X)
+
+    class CountsAllRows(student()):
+        def loss_and_grad(self, params):
+            loss, grads = super().loss_and_grad(params)
+            return loss * len(self.y) / 23, grads
+
+    result = gp.compare(make_problem("linear"), backends=[IgnoresX, CountsAllRows], steps=9, batch_size=7)
+    assert result.backends["IgnoresX"].checks["predictions"].verdict == "disagree"
+    assert result.backends["CountsAllRows"].checks["loss curve"].verdict == "disagree"
+
+
 def test_an_exception_is_that_backends_result():
     result = gp.compare(make_problem("softmax"), backends=[student()])
     assert result.verdict == "disagree"

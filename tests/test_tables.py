@@ -41,6 +41,7 @@ def assert_clean(data):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.strip(),
+        "# " + CLEAN.replace(",", " "),
         "\n\n" + CLEAN.replace("tea\n", "tea\n\n,,,\n  \n") + "\n\n",
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("kind", " KIND ").replace("red", " Red\xa0", 1).replace("café", "CAFE\u0301", 1),
@@ -71,6 +72,10 @@ def test_the_same_table(tmp_path, content):
         (CLEAN.replace("40", "4,0"), "Row 5 has 5 cells", None),
         (CLEAN.replace("weight", "Length"), "Two columns", None),
         (CLEAN.replace("tea", '"tea', 1), "quotation mark", None),
+        ("country,2019,2020\nfr,1.5,2.5\nde,2.5,3.5\nit,1.1,1.9\n", "--header or --no-header", None),
+        (re.sub(r"\n(\d)", r"\nUSD \1", CLEAN), "Row 2, column 'length' has 'USD 1.5'", None),
+        ("code,y\n" + "".join(f"no {i},{i}.5\n" for i in range(30)), "30 different texts with digits", None),
+        (CLEAN.replace("10,red", '10,"red').replace("1300,red", '1300,red"'), "Row 2.*quotation mark", None),
         ("", "no rows", None),
         ("a,b\n", "no rows", None),
     ],
@@ -93,13 +98,16 @@ def test_other_formats(tmp_path):
     frame = pd.DataFrame(line.split(",") for line in CLEAN.splitlines()[1:]).astype({0: float, 1: int})
     frame.columns = ["length", "weight", "colour", "kind"]
     frame.to_excel(tmp_path / "a.xlsx", index=False, startrow=1, startcol=1)
-    frame.astype({"colour": "category"}).to_parquet(tmp_path / "a.parquet")
+    frame.astype({"colour": "category"}).set_index("length").to_parquet(tmp_path / "a.parquet")
     np.savez(tmp_path / "a.npz", y=Y, X=X)
     for suffix in ("xlsx", "parquet", "npz"):
         assert_clean(gp.read_data(tmp_path / f"a.{suffix}"))
         (tmp_path / f"bad.{suffix}").write_text(CLEAN)
         with pytest.raises(gp.InputError, match="cannot be read"):
             gp.read_data(tmp_path / f"bad.{suffix}")
+    frame.assign(weight=[[1, 2]] * 6).to_parquet(tmp_path / "lists.parquet")
+    with pytest.raises(gp.InputError, match="'weight' is neither a number nor text"):
+        gp.read_data(tmp_path / "lists.parquet")
     np.savez(tmp_path / "pickled.npz", X=np.array([{}, {}]), y=[0, 1])
     with pytest.raises(gp.InputError, match="pickled"):
         gp.read_data(tmp_path / "pickled.npz")

@@ -8,7 +8,7 @@ from gradparity.shared.tables.options import ReadOptions
 # "None" is left out: as text it is as often a real category.
 MISSING = {"", "na", "n/a", "nan", "null", "?", "-", "--", ".", "#n/a", "<na>", "nat"}
 NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity)")
-LIKE_A_NUMBER = re.compile(r"\W*\d.*")  # 5%, $5, 1,5, 5 kg, or a date
+LIKE_A_NUMBER = re.compile(r"\W*\d.*|.*(\d[.,]\d|[$€£¥] ?\d|\b(19|20)\d\d$).*")  # 5%, 1,5, 5 kg, USD 1.50, or a date
 
 
 def tidy(cell: object) -> str:

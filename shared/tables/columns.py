@@ -19,6 +19,7 @@ class Column:
     values: Array  # numbers, or positions in `labels`
     labels: Array | None
     missing: Array | None
+    suspect: str = ""  # a label with digits in it, unless the user has said that labels are meant
 
 
 def read(name: str, series: Any, categorical: bool, options: ReadOptions) -> Column:
@@ -28,17 +29,29 @@ def read(name: str, series: Any, categorical: bool, options: ReadOptions) -> Col
         others = f" ({bad.sum() - 1:,} more like it)" if bad.sum() > 1 else ""
         return InputError(f"Row {series.index[at]}, column {name!r} {shown}{others}: {problem}")
 
-    labels = None
+    labels, suspect = None, ""
     if series.dtype.kind in "biuf" and not categorical:
         values = series.to_numpy(float, na_value=np.nan)
         if np.isfinite(values.sum()):
             return Column(name, values, None, None)
         missing = np.isnan(values)
     else:
+        if (
+            series.dtype == object
+            and (odd := series.map(lambda c: isinstance(c, np.ndarray | list | dict | bytes))).any()
+        ):
+            raise InputError(
+                f"Row {odd.idxmax()}, column {name!r} is neither a number nor text. Leave it out of --features."
+            )
         # Each distinct cell is looked at once. An empty one gets the code -1, and so the last text.
         codes, distinct = pd.factorize(series.astype(str) if series.dtype == object else series)
         stored = [isinstance(cell, float | np.floating) for cell in distinct] + [False]
         texts = [tidy(f"{cell:.15g}" if real else cell) for cell, real in zip([*distinct, ""], stored, strict=True)]
+        if (
+            not categorical
+            and (runs_on := np.array([str(cell).count("\n") > 1 for cell in [*distinct, ""]])[codes]).any()
+        ):
+            raise refuse(runs_on, f"a quotation mark may be left open. If not, pass --categorical {name!r}.")
         absent = np.array([text == "" if categorical else text in MISSING for text in texts])
         missing = absent[codes]
         numbers = np.array([{"true": 1, "false": 0}.get(text, number(text, options)) for text in texts], float)
@@ -52,6 +65,7 @@ def read(name: str, series: Any, categorical: bool, options: ReadOptions) -> Col
                 raise refuse(words, problem)
             labels, positions = np.unique(texts, return_inverse=True)
             values = positions[codes]
+            suspect = "" if categorical else next((text for text in texts if re.search(r"\d", text)), "")
     if labels is None and np.isinf(values).any():
         raise refuse(np.isinf(values), "every value must be finite.")
     if missing.any() and not options.drop_missing:
@@ -61,7 +75,7 @@ def read(name: str, series: Any, categorical: bool, options: ReadOptions) -> Col
             else ""
         )
         raise refuse(missing, f"a value is missing. Fill it in, or pass --drop-missing to leave such rows out.{label}")
-    return Column(name, values, labels, missing)
+    return Column(name, values, labels, missing, suspect)
 
 
 def _numbers_among_words(name: str, texts: list[str], codes: Array, first_word: str) -> str:

@@ -1,5 +1,6 @@
 """A file as a Dataset: choose the columns, encode the text ones, and pick the model."""
 
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -84,15 +85,14 @@ def _without_blanks(frame: Any, notes: list[str]) -> Any:
     """Empty rows and empty columns hold nothing. An unnamed first column that counts up is a saved index."""
 
     def blank(series: Any) -> Array:
-        cells = (
-            series.isna()
-            if series.dtype.kind in "biufM"
-            else series.fillna("").astype(str).str.strip() == ""
-            if series.dtype != "category"
-            else series.isna()
-        )
-        return np.asarray(cells)
+        missing: Array = np.asarray(series.isna())
+        if series.dtype == object:
+            missing = missing | np.array([type(cell) is str and not cell.strip() for cell in series], bool)
+        elif series.dtype == "str":
+            missing = missing | np.asarray(series.str.strip() == "")
+        return missing
 
+    frame.columns = [re.sub(r"^Unnamed: \d+$", "", name) for name in frame.columns]  # pandas's name for no name
     empty = blank(frame.iloc[:, 0])
     for j in range(1, frame.shape[1]):
         if empty.any():
@@ -133,6 +133,11 @@ def _encoded(inputs: list[columns.Column], rows: Any, notes: list[str]) -> tuple
         if column.labels is None or labels is None:
             X[len(names)] = v
             names.append(column.name)
+        elif column.suspect and len(labels) > max(10, n / 2):
+            raise InputError(
+                f"Column {column.name!r} has {len(labels):,} different texts with digits, such as {column.suspect!r}. "
+                f"Make them plain numbers, leave it out of --features, or pass --categorical {column.name!r}."
+            )
         else:
             X[len(names) : len(names) + len(labels)] = v == labels[:, None]
             names += [f"{column.name}={label}" for label in column.labels[labels]]

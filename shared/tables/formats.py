@@ -40,6 +40,8 @@ def text(path: Path, options: ReadOptions) -> Any:
             lines = list(itertools.islice(file, options.skip_rows, options.skip_rows + SAMPLE_ROWS))
         if "\0" in "".join(lines):
             raise InputError("It is not UTF-8 text: it holds zero bytes. If it is UTF-16, pass --encoding utf-16.")
+        if lines and lines[0].startswith("# "):  # as np.savetxt writes a header
+            lines[0] = lines[0][2:]
         sep = options.sep or heading.separator(lines)
         rows = _filled(heading.fields(lines, sep), options.skip_rows)
         header = heading.names(rows, options)
@@ -102,18 +104,22 @@ def workbook(path: Path, options: ReadOptions) -> Any:
 
 def parquet(path: Path, options: ReadOptions) -> Any:
     frame = pd.read_parquet(path)
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
     return _named(frame, list(map(str, frame.columns)), 1)
 
 
+def _is_target(name: str) -> bool:
+    return bool(re.fullmatch(r"(?i)(y|target|label)s?(_\w+)?", name))
+
+
 def archive(path: Path, options: ReadOptions) -> Any:
-    """A 1-D array is a column. A 2-D array X is the columns X0, X1, ... An array y or target goes last."""
+    """A 1-D array is a column. A 2-D array X is the columns X0, X1, ... An array y, target or labels goes last."""
     with zipfile.ZipFile(path) as zipped:
         require_memory("Unpacking it", 2 * sum(item.file_size for item in zipped.infolist()), "Save fewer rows.")
     with np.load(path, allow_pickle=False) as stored:
         try:
-            arrays = {
-                name: stored[name] for name in sorted(stored.files, key=lambda name: name.lower() in ("y", "target"))
-            }
+            arrays = {name: stored[name] for name in sorted(stored.files, key=lambda name: _is_target(name))}
         except ValueError:
             raise InputError(
                 "It holds pickled objects, which could run code. Save numbers and text as plain arrays."
@@ -121,9 +127,11 @@ def archive(path: Path, options: ReadOptions) -> Any:
     shapes = {name: np.shape(array) for name, array in arrays.items()}
     if not all(len(shape) in (1, 2) for shape in shapes.values()) or len({shape[0] for shape in shapes.values()}) != 1:
         raise InputError(f"Its arrays must have one or two axes and the same number of rows; they are {shapes}.")
+    if options.target is None and len(targets := list(filter(_is_target, arrays))) > 1:
+        raise InputError(f"It holds several targets ({', '.join(targets)}). Pass --target and --features.")
     parts, header = [], []
     for name, array in arrays.items():
-        if name.lower() in ("y", "target") and array.ndim == 2 and array.shape[1] > 1:
+        if _is_target(name) and array.ndim == 2 and array.shape[1] > 1:
             raise InputError(f"{name} has {array.shape[1]} columns, and a file's target is one. Save it as labels.")
         parts.append(pd.DataFrame(array.astype(str) if array.dtype.kind == "S" else array))
         header += [name] if parts[-1].shape[1] == 1 else [f"{name}{j}" for j in range(array.shape[1])]

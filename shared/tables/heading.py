@@ -32,26 +32,28 @@ def names(rows: Rows, options: ReadOptions) -> list[str] | None:
     _refuse_title(rows)
     if options.header is not None:
         return first if options.header else None
-    votes = set()
+    votes, far = [], []  # True for a header
     for j, cell in enumerate(map(tidy, first)):
         below = [cells[j] for cells in rest if j < len(cells) and cells[j] not in MISSING]
         if cell in MISSING or not below:
             continue
         if sum(bool(LIKE_A_NUMBER.match(text)) for text in below) > len(below) / 2:
-            votes.add(
-                number(cell, options) is None and not (LIKE_A_NUMBER.match(cell) and not any(map(str.isalpha, cell)))
-            )
+            value, values = number(cell, options), [v for text in below if (v := number(text, options)) is not None]
+            votes.append(value is None and not (LIKE_A_NUMBER.match(cell) and not any(map(str.isalpha, cell))))
+            if value is not None and len(set(values)) > 1:  # a year or a wavelength is nothing like what is under it
+                reach = 3 * (max(values) - min(values))
+                far.append(not min(values) - reach <= value <= max(values) + reach)
         elif cell in below:
-            votes.add(False)
+            votes.append(False)
         elif len(set(below)) <= len(below) / 2:  # its labels recur, and this is not one of them
-            votes.add(True)
+            votes.append(True)
     counts_up = [tidy(cell) for cell in first[:3]] in (["0", "1", "2"], ["", "0", "1"]) or [tidy(c) for c in first] == [
         "0",
         "1",
     ]
-    if votes == {True} or not rest:
+    if (votes and all(votes)) or not rest:
         return first
-    if votes == {False} and not counts_up:
+    if not any(votes) and len(votes) > len(first) / 2 and not counts_up and sum(far) <= len(far) / 2:
         return None
     raise InputError(f"Row {row} ({', '.join(first[:5])}) could be a header or data. Pass --header or --no-header.")
 

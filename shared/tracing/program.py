@@ -78,7 +78,8 @@ class Program:
     params: list[Node]
     output: Node
     branches: list[Node] = field(default_factory=list)  # where Python chose a path by the parameters' values
-    fixed: bool = False  # Python looped over the data or read it, so the list suits this data only
+    conditions: list[Node] = field(default_factory=list)  # and where by the data or a hyperparameter
+    fixed: bool = False  # Python read the data piece by piece, so the list suits this data only
 
     @cached_property
     def varying(self) -> list[Node]:

@@ -23,6 +23,7 @@ class Tape:
         self.root: FrameType | None = root
         self.nodes: list[Node] = []
         self.branches: list[Node] = []
+        self.conditions: list[Node] = []
         self.unruled: dict[Node, str] = {}  # harmless, unless the loss turns out to depend on one
         self.fixed = False
         self.bytes = 0
@@ -63,10 +64,8 @@ class Tape:
 
     def reveal(self, node: Node, use: Operation = CALL) -> Any:
         """Hand a value over to Python. What Python does with it cannot be recorded, only noted."""
-        if node.varies:
-            self.branches.append(Node(use, (node,), None, True, False, Site.here(self.root, sys._getframe())))
-        else:
-            self.fixed = True
+        noted = self.branches if node.varies else self.conditions
+        noted.append(Node(use, (node,), None, node.varies, False, Site.here(self.root, sys._getframe())))
         return node.value
 
 

@@ -36,8 +36,12 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
         tape.root = None
     if tape.refusal or type(result) is not Traced or not result.node.varies:
         raise UntraceableError(tape.refusal or "no path leads from the parameters to the result")
-    used = ancestors([result.node, *inputs, *(branch for branch in tape.branches if branch.value is None)])
+    used = ancestors(
+        [result.node, *inputs, *tape.conditions, *(branch for branch in tape.branches if branch.value is None)]
+    )
     if unruled := [reason for node, reason in tape.unruled.items() if node in used]:
         raise UntraceableError(unruled[0])
     branches = [branch for branch in tape.branches if branch in used]
-    return Program([node for node in tape.nodes if node in used], inputs, result.node, branches, tape.fixed)
+    return Program(
+        [node for node in tape.nodes if node in used], inputs, result.node, branches, tape.conditions, tape.fixed
+    )

@@ -74,10 +74,9 @@ class Traced:
         return operator.index(self.tape.reveal(self.node))
 
     def __bool__(self) -> bool:
-        if self.node.active:
+        if np.asarray(self.node.value).dtype != bool:  # only whether it is zero decides anything
             return bool(apply("not_equal", self, 0))
-        # A test of the data is most often a check of its shape, which does not tie the program to it.
-        return bool(self.tape.reveal(self.node) if self.node.varies else self.node.value)
+        return bool(self.tape.reveal(self.node))
 
     def __format__(self, spec: str) -> str:
         return format(self.node.value, spec)

@@ -39,6 +39,8 @@ class Reading:
         rng = np.random.default_rng(0)
         if not np.isfinite(self.objective.value):
             raise InputError(f"The loss is {self.objective.value} at your point. Start inside its domain.")
+        if not np.isclose(self.objective.loss(self.objective.x), self.objective.value, rtol=1e-4, atol=0):
+            raise InputError("The loss is random. Seed it inside the function, or pass the mask in as an argument.")
         try:
             oracle = TracedOracle(self.objective, rng)
             for point in points.choose(self.objective, rng):

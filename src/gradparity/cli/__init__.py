@@ -17,6 +17,7 @@ app = typer.Typer(
     help="Hold NumPy, PyTorch, JAX and TensorFlow gradients against each other, and against yours.",
     epilog="Exit status: 0 agrees or correct, 1 disagrees or wrong, 2 bad input, 3 inconclusive.",
     no_args_is_help=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # formatting help with rich would double the start-up time

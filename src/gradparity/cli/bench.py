@@ -1,5 +1,6 @@
 """`gradparity bench`: time the frameworks, on results proven equal."""
 
+import hashlib
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -56,6 +57,10 @@ def command(
     from gradparity.benchmarks.results import Results
     from gradparity.cli import bench_tables
 
+    if compare is not None and (csv or html or show):
+        raise InputError("--compare prints its result, and cannot go with --csv, --html or --show.")
+    if resume and output is None:
+        raise InputError("--resume needs the file to continue, as --output.")
     if compare is not None:
         raise typer.Exit(bench_tables.show_changes(Results.load(compare[0]), Results.load(compare[1]), as_json))
     output = output or Path(time.strftime("gradparity-bench-%Y%m%d-%H%M%S.json"))
@@ -80,6 +85,10 @@ def command(
         elif size or sweep:
             raise InputError("--size and --sweep are for seeded data, and cannot go with a file.")
         elif file.endswith(".py"):
+            if batch_size or model or dtype or peers:
+                raise InputError(
+                    "A Python file is timed as it stands, without --batch-size, --model, --dtype or --peers."
+                )
             validator = validation.LossValidator(options.where(Path(file), loss, grad, at, wrt))
             frameworks = choices.frameworks("all" if names is None else ",".join(names))
             contenders = [c for c in contenders if c.backend in frameworks and c.mode != "fused" and not c.peer]
@@ -107,7 +116,7 @@ def command(
             0.04 if quick else 0.15,
             one_of("device", device, ("cpu", "cuda")),
         )
-        results = _open(output, settings.threads, device, resume)
+        results = _open(output, settings.threads, device, resume, [_digest(file), at, repr(reading)] if file else None)
         with terminal.progress() as say:
             say(f"saving to {output}")
             harness.Harness(results, settings, prepare, say).run(work, contenders)
@@ -127,14 +136,23 @@ def command(
     raise typer.Exit(1 if "wrong" in statuses else 0 if "ok" in statuses else 2 if statuses == {"unavailable"} else 3)
 
 
-def _open(path: Path, threads: int, device: str, resume: bool) -> "Results":
+def _digest(file: str) -> str:
+    if not Path(file).is_file():  # a built-in set
+        return file
+    with open(file, "rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def _open(path: Path, threads: int, device: str, resume: bool, source: list[Any] | None) -> "Results":
     from gradparity.benchmarks import machine
     from gradparity.benchmarks.results import Results
 
-    here: dict[str, Any] = machine.describe(threads, device)
+    here: dict[str, Any] = machine.describe(threads, device) | {"input": source}
     if not (resume and path.exists()):
         return Results(path, here | {"limits": machine.limits(threads) if device == "cpu" else None})
     results = Results.load(path)
-    if changed := [key for key in ("cpu", "threads", "device", "versions") if results.machine.get(key) != here[key]]:
+    if changed := [
+        key for key in ("cpu", "threads", "device", "versions", "input") if results.machine.get(key) != here[key]
+    ]:
         raise InputError(f"{path} was measured with other {' and '.join(changed)}, so it cannot be resumed here.")
     return results

@@ -12,6 +12,8 @@ from gradparity.shared.types import Array
 
 def judge(name: str, got: Any, expected: Any, tolerance: Any, where: str = "", curve: bool = False) -> Check:
     """Report the entry that is worst against its own tolerance; on a `curve`, the first that fails."""
+    if np.iscomplexobj(got):
+        return Check("disagree", entry=name, message=f"{name} is complex{where}.")
     got, expected = np.asarray(got, float), np.asarray(expected, float)
     if got.shape != expected.shape:
         return Check("disagree", entry=name, message=f"{name} has shape {got.shape}, not {expected.shape}.")

@@ -1,5 +1,6 @@
 """When a backend's gradient is wrong, ask the checker what the mistake is."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -36,4 +37,4 @@ def diagnosis(problem: Problem, trainer: Trainer, params: Params) -> str:
         report = check(objective_of(problem), lambda params: trainer.loss_and_grad(params)[1], params)
     except InputError:
         return ""
-    return report.summary if report.verdict == "wrong" else ""
+    return re.sub(r" \(mistakes.py:\d+\)", "", report.summary) if report.verdict == "wrong" else ""

@@ -110,6 +110,17 @@ class Reference:
             return None, {"loss curve": blown if len(self.drift.curve) else UNJUDGED, "parameters": UNJUDGED}
         allowed = np.pad(self.drift.curve, (0, len(self.run.losses) - len(self.drift.curve)), constant_values=ANYTHING)
         curve = judge("the loss", run.losses, self.run.losses, allowed, curve=True)
+        if (
+            curve.verdict == "agree"
+            and self.drift.params
+            and not self.plan.full_batch
+            and self.plan.steps
+            and run.has_batch_losses
+        ):
+            expected = self.run.batch_losses
+            allowed_each = tolerances.coarsest(self.dtype) * np.maximum.accumulate(expected + self.run.losses[:-1])
+            batches = judge("the batch's loss", run.batch_losses, expected, allowed_each, curve=True)
+            curve = batches if batches.verdict == "disagree" else curve
         if curve.verdict == "agree" and len(self.drift.curve) < len(allowed):
             curve = replace(curve, verdict="inconclusive") if len(self.drift.curve) else UNJUDGED
         return run, {"loss curve": curve, "parameters": self.check_params(run.params)}
@@ -127,10 +138,11 @@ class Reference:
         )
 
     def _predictions(self, trainer: Trainer, point: Point) -> list[Check]:
-        problem, X = self.plan.problem, self.trainer.X
+        rows = slice(max(1, len(self.trainer.X) - 1))  # one short, to expose a predict that ignores its X
+        problem, X = self.plan.problem, self.trainer.X[rows].copy()
         z = self.trainer.logits(point.params, X)
         rounding = tolerances.rounding(self.dtype, X.shape[1], problem.n_outputs)
-        slack = rounding * point.scales.z + np.finfo(self.dtype).tiny
+        slack = rounding * point.scales.z[rows] + np.finfo(self.dtype).tiny
         got = np.asarray(trainer.predict(_copy(point.params), X))
         if problem.classes is None:
             return [judge("prediction", got, z, slack, point.where)]

@@ -12,7 +12,7 @@ from gradparity.checking.intake import calls
 from gradparity.checking.reading import Reading, reading
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
-from gradparity.teaching.writer import Writer
+from gradparity.teaching.writer import BRANCH, Writer
 
 
 class Derivation(str):
@@ -48,7 +48,7 @@ def from_reading(read: Reading) -> Derivation:
     truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
     for masked in (False, True):
         writer = Writer(objective, read.program, masked)
-        derivation = Derivation(writer.source(title, writer.notes()))
+        derivation = Derivation(writer.source(title))
         at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
         derivation.notes = writer.notes()
         if False not in elsewhere and (at_own or (masked and any(elsewhere))):
@@ -64,12 +64,13 @@ def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance
     """None if the source says that this point is on another branch."""
     objective = writer.objective
     layout = objective.layout
-    values = objective.code.values | layout.assemble([block.build(x, float) for block in layout.blocks])
-    data = {name: value for name, value in writer.data.items() if name not in writer.constants}
+    inputs = writer.inputs
+    values = inputs.values | layout.assemble([block.build(x, float) for block in layout.blocks])
+    data = {name: value for name, value in inputs.data.items() if name not in inputs.constants}
     try:
-        result = derivation.function(*(values[name] for name in writer.arguments), **data)
+        result = derivation.function(**{name: values[key] for key, name in inputs.arguments.items()}, **data)
     except Exception as error:
-        return None if "holds only on the branch" in str(error) else False
+        return None if BRANCH in str(error) else False
     trees = zip(layout.trees.values(), result if len(layout.trees) > 1 else [result], strict=True)
     flat = np.concatenate([np.ravel(_at(part, path)) for tree, part in trees for path in tree.paths()])
     return not outside(flat, truth, tolerance).any()

@@ -13,6 +13,12 @@ from gradparity.shared.tracing import kernels
 from gradparity.shared.tracing.program import Node
 
 HELPERS = [name for name, thing in vars(kernels).items() if getattr(thing, "__module__", "") == kernels.__name__]
+# What to call a result that the user did not name
+NOUNS = {
+    "add": "added", "subtract": "gap", "multiply": "product", "divide": "ratio", "negative": "negated",
+    "sum": "total", "abs": "size", "max": "largest", "min": "smallest", "index": "picked", "assign": "written",
+    "inner": "product", "matvec": "product", "vecmat": "product", "matmul": "product",
+}  # fmt: skip
 
 
 class Names:
@@ -52,6 +58,8 @@ def literal(value: Any, node: Callable[[Node], str]) -> str:
     if type(value) is Node:
         return node(value)
     if isinstance(value, np.ndarray):
+        if value.dtype.kind == "U":
+            return f"np.array({value.tolist()!r}, {value.dtype.str!r})"
         numbers = re.sub(r"\b(inf|nan)\b", r"np.\1", repr(value.tolist()))
         return f"np.array({numbers}{'' if value.dtype.name in ('float64', 'bool') else f', {value.dtype.name!r}'})"
     if isinstance(value, np.generic):

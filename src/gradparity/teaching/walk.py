@@ -11,7 +11,7 @@ from gradparity.shared.errors import InputError
 from gradparity.shared.tracing.operations import CALL, INPUT
 from gradparity.shared.tracing.program import Node, Program, Values, ancestors, find
 from gradparity.teaching import spelling
-from gradparity.teaching.writer import NOUNS
+from gradparity.teaching.spelling import NOUNS
 
 MAX_BOXES = 250  # after loops are folded
 CORNER = 4  # rows and columns of an array that are shown

@@ -75,15 +75,17 @@ def _returned(seen: Observation, group: list[Place], strict: bool) -> list[Wire]
     ) and not matching.assignments(found, values):  # (loss, (dw, db))
         chosen = matching.select(matching.pieces(inner[0].value), values, [])
         return [_Nested(place, (inner[0].key, piece.key)) for place, piece in zip(group, chosen, strict=False)]
+    lenient = not strict
     numeric = [piece for piece in found if is_numeric(piece.value)]
     if len(numeric) == len(group) + 1:  # the gradient function returns the loss as well
         numeric = [piece for piece in numeric if not _is_the_loss(seen.code, piece)] or numeric
     chosen = matching.select(numeric, values, list(seen.arguments)) or matching.select(
         found, values, list(seen.arguments)
     )
+    strict |= len(group) == 1 and not is_array(values[group[0].name]) and bool(chosen)  # one part is not the whole
     if chosen and (not strict or all(matching.fits(p.value, v) for p, v in zip(chosen, values.values(), strict=True))):
         return [Wire(place, piece.key) for place, piece in zip(group, chosen, strict=True)]
-    return [Wire(group[0], WHOLE, labels=labels)] if len(group) == 1 and is_numeric(result) and not strict else []
+    return [Wire(group[0], WHOLE, labels=labels)] if len(group) == 1 and is_numeric(result) and lenient else []
 
 
 class _Nested(Wire):
