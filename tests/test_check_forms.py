@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import require
 
 import gradparity as gp
 
@@ -436,3 +437,31 @@ def test_a_step_is_checked_for_an_integer_start_and_a_layer_that_moves_late():
 
     net = Net()
     assert {(c.param, c.factor) for c in gp.check(net.loss, net.update).causes} == {("u", -1), ("b", -1)}
+
+
+def test_a_named_gradient_does_not_hide_its_unnamed_neighbours():
+    def backward(dout, cache):
+        dw = cache[0].T @ dout
+        return -np.outer(dout, cache[1]), dw
+
+    assert [cause.param for cause in gp.check(lambda x, w: (x @ w, (x, w)), backward, X, W).causes] == ["x"]
+
+
+def test_an_extra_result_is_named_as_not_checked():
+    def both(X, y, w):
+        loss, dw, state = cost(X, y, w, 0), slopes(X, y, w, 0)[0], np.ones(2)
+        return loss, dw, state
+
+    report = gp.check(both, None, X, Y, W)
+    assert report.ok
+    assert "no parameter was found for it: state" in str(report)
+
+
+def test_compiled_code_keeps_working():
+    require("numba")
+    import numba
+
+    loss = numba.njit(lambda w: np.sum(w**3))
+    assert gp.check(loss, numba.njit(lambda w: 3 * w**2), W).verdict == "correct"
+    assert gp.check(lambda w: loss(w), lambda w: w**2, W).causes[0].factor == pytest.approx(1 / 3)
+    assert loss(np.ones(2)) == 2

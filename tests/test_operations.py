@@ -40,7 +40,8 @@ EXPRESSIONS = [
     "np.sqrt(x) + np.exp(x) + np.expm1(x) + np.log(x) + np.log1p(x) + np.log2(x) + np.log10(x) + np.exp2(x)",
     "np.sin(x) + np.cos(x) + np.tan(x) + np.sinh(x) + np.cosh(x) + np.tanh(x) + np.hypot(x, 2)",
     "np.arcsin(x) + 2 * np.arccos(x) + np.arctan(x) + np.arctanh(x) + np.reciprocal(x)",
-    "sp.expit(x) + sp.erf(x) + sp.gammaln(x) + np.logaddexp(x, x[0]) + sp.logit(x) + sp.ndtr(x) + sp.log_expit(x)",
+    "sp.expit(x) + sp.erf(x) + sp.gammaln(x) + np.logaddexp(x, x[0]) + sp.logit(x) + sp.huber(0.5, x)"
+    "+ sp.ndtr(x) + sp.log_expit(x)",
     "sp.softmax(x, axis=1) + sp.log_softmax(x, axis=0) + sp.logsumexp(x) + sp.xlogy(np.eye(3), x) + sp.xlog1py(x, x)",
     "abs(x - 0.5) + np.maximum(x, 0.5) + np.minimum(0.4, x) + np.clip(x, 0.3, 0.7) + x.clip(max=0.6)",
     "np.where((x > 0.3) & (x <= 0.7) | ~(x >= 0.2), x**3, np.sin(x)) + x * (x < 0.5) * (x != 2) + (x == 2)",

@@ -197,6 +197,7 @@ FOLLOW.update(
         "softmax": _softmax,
         "log_softmax": lambda x, axis=None: x - _reduce("logsumexp", x, axis, keepdims=True),
         "log_expit": lambda x: -apply("logaddexp", 0.0, -x),
+        "huber": lambda d, r: apply("where", r**2 / 2, d * (abs(r) - d / 2), abs(r) <= d),
         "logit": lambda p: apply("log", p / (1 - p)),
         "ndtr": lambda x: (1 + apply("erf", x / math.sqrt(2))) / 2,
         "xlogy": partial(_xlog, "log"),

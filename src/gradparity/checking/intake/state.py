@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
-from types import FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,6 @@ from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.tracing.sites import adopting, is_library, is_users
 
 ABSENT = object()
-LIBRARY_DEPTH = 2  # how far to look into objects whose classes the user did not write
 _ONE_AT_A_TIME = threading.RLock()  # standard output and the user's globals belong to the whole process
 
 
@@ -28,15 +27,15 @@ class Snapshot:
         self.tables: dict[str, Any] = {}  # named arrays and lists
         self._undo: list[Callable[[], bool]] = []
         self._generators: list[Callable[[], object]] = []
-        self._waiting: list[tuple[Any, int]] = []
+        self._waiting: list[Any] = []
         self._walk(roots[:1])
         self.from_first = set(self.reached)
         self._walk(roots[1:])
 
     def _walk(self, roots: tuple[Any, ...]) -> None:
-        self._waiting += [(root, 0) for root in roots]
+        self._waiting += roots
         while self._waiting:
-            self._visit(*self._waiting.pop())
+            self._visit(self._waiting.pop())
 
     def restore(self) -> bool:
         """Put everything back but the random generators, and say whether anything had changed."""
@@ -47,7 +46,7 @@ class Snapshot:
         for rewind in self._generators:
             rewind()
 
-    def _visit(self, thing: Any, depth: int) -> None:
+    def _visit(self, thing: Any) -> None:
         if thing is None or type(thing) in (int, float, str, bool) or id(thing) in self.reached:
             return
         self.reached[id(thing)] = thing
@@ -63,7 +62,7 @@ class Snapshot:
         elif isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom):
             self._generators.append(partial(thing.setstate, thing.getstate()))
         elif isinstance(thing, dict):
-            self._names(thing, None, depth)
+            self._names(thing, None)
         elif isinstance(thing, list | set | deque):
             children = list(thing)
             self._undo.append(partial(_undo_items, thing, children))
@@ -81,38 +80,41 @@ class Snapshot:
             children = (getattr(thing, "__func__", None), getattr(thing, "fget", None))
         elif isinstance(thing, ModuleType):
             if not is_library(getattr(thing, "__file__", None)):
-                self._names(vars(thing), [name for name in vars(thing) if not name.startswith("__")], depth)
-        elif (users := is_users(type(thing))) or depth < LIBRARY_DEPTH:
+                self._names(vars(thing), [name for name in vars(thing) if not name.startswith("__")])
+        elif is_users(type(thing)) or type(thing) is SimpleNamespace:
             own = attributes(thing)
             self._undo.append(partial(_undo_attributes, thing, own))
-            self._note(own, 0 if users else depth + 1)
+            self._note(own)
             children = (type(thing),)
-        self._waiting += [(child, depth) for child in children if type(child) is not float]
+        elif not callable(thing):
+            # Another library's object keeps its own books: winding back a compiler's cache would crash it.
+            children = [v for k, v in attributes(thing).items() if isinstance(v, np.ndarray) and not k.startswith("_")]
+        self._waiting += [child for child in children if type(child) is not float]
 
     def _function(self, function: FunctionType) -> list[Any]:
         code = function.__code__
         if is_library(code.co_filename):
             return [getattr(function, "__wrapped__", None)]
-        self._names(function.__globals__, list(global_names(code)), 0)
+        self._names(function.__globals__, list(global_names(code)))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # a variable that has no value yet
-                self._note({name: cell.cell_contents}, 0)
+                self._note({name: cell.cell_contents})
                 self._undo.append(partial(_undo_cell, cell, cell.cell_contents))
         defaults = function.__defaults__ or ()
-        self._note(dict(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)), 0)
+        self._note(dict(zip(code.co_varnames[code.co_argcount - len(defaults) :], defaults, strict=False)))
         return [function.__kwdefaults__, function.__dict__]
 
-    def _names(self, scope: dict[Any, Any], names: list[str] | None, depth: int) -> None:
+    def _names(self, scope: dict[Any, Any], names: list[str] | None) -> None:
         saved = dict(scope) if names is None else {name: scope.get(name, ABSENT) for name in names}
         self._undo.append(partial(_undo_names, scope, saved, names is None))
-        self._note(saved, depth)
+        self._note(saved)
 
-    def _note(self, named: dict[Any, Any], depth: int) -> None:
+    def _note(self, named: dict[Any, Any]) -> None:
         for name, value in named.items():
             if type(value) in (int, float, np.float64) and isinstance(name, str):
                 self.numbers.setdefault(name, float(value))
             elif value is not ABSENT:
-                self._waiting.append((value, depth))
+                self._waiting.append(value)
                 if isinstance(value, np.ndarray | list) and isinstance(name, str):
                     self.tables.setdefault(name, value)
 

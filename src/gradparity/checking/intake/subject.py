@@ -157,6 +157,8 @@ class Subject(Objective):
         super().__init__(code, [wire.place for wire in self.wires])
         self.has_integers = any(block.dtype.kind != "f" for block in self.blocks)
         self.notes = [f"Not checked, as no gradient was found: {listed(overlooked)}."] if overlooked else []
+        if not wrt and (unused := wiring.unused(seen, self.wires)):
+            self.notes.append(f"Not checked, as no parameter was found for it: {listed(unused)}.")
         self.rate: float | None = None
         self._dirty = seen.leaves_state or self._mutates or any(w.key is None for w in self.wires)
         self._contract_jacobian()

@@ -125,8 +125,7 @@ def _infer(seen: Observation) -> list[Place]:
     whole = matching.Piece(WHOLE, code.labels[0] if len(code.labels) == 1 else "", result)
     ways: set[frozenset[str]] = set()
     for pool in (arguments, others):
-        # Beside the gradients, there may be a state or a prediction that is named as none.
-        for offered in ([whole], found, [piece for piece in found if names.STORED.search(piece.label)]):
+        for offered in ([whole], found):
             named = [name for name in pool if any(names.refers_to(piece.label, name) for piece in offered)]
             if offered and len(named) == len(offered) and matching.by_name(offered, named):
                 return list((kept | {name: pool[name] for name in named}).values())
@@ -139,8 +138,13 @@ def _infer(seen: Observation) -> list[Place]:
             return list((kept | {name: place for name, place in pool.items() if name in next(iter(ways))}).values())
         if ways:
             break
-    if kept:
-        return list(kept.values())
+    if not ways and len(found) == len(arguments) > 1:  # one for each argument, but some shape is wrong
+        return list((kept | arguments).values())
+    # Beside the gradients, there may be a state or a prediction.
+    labelled = [piece for piece in found if names.STORED.search(piece.label)]
+    named = [name for name in arguments if any(names.refers_to(piece.label, name) for piece in labelled)]
+    if kept or (not ways and named and len(named) == len(labelled)):
+        return list((kept | {name: arguments[name] for name in named}).values())
     if result is None:
         raise InputError(_not_found(code, result, []))
     options = [tuple(name for name in seen.before if name in way) for way in ways] or [
@@ -160,6 +164,16 @@ def _not_found(code: Code, result: Any, missing: list[Place]) -> str:
             "(as self.dW would be for self.W) nor updates it."
         )
     return f"Cannot tell which part of what is returned is the gradient of {wanted}. Return one for each, in order."
+
+
+def unused(seen: Observation, wires: Sequence[Wire]) -> list[str]:
+    """The things returned that were taken for no parameter's gradient, and are not the loss."""
+    keys = [wire.key[0] if isinstance(wire, _Nested) else wire.key for wire in wires]
+    if any(key is WHOLE for key in keys):
+        return []
+    found = matching.pieces(seen.result, seen.code.labels) or [matching.Piece(WHOLE, "what is returned", seen.result)]
+    rest = [p for p in found if p.key not in keys and is_numeric(p.value) and not _is_the_loss(seen.code, p)]
+    return [piece.label or f"item {piece.key} of what is returned" for piece in rest]
 
 
 def rate_place(code: Code, around: dict[str, Place]) -> Place | None:
