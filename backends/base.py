@@ -183,10 +183,10 @@ class BaseTrainer(ABC):
                 seen.append(look(state[0]))
         return seen
 
-    def path(self, plan: Plan, start: Params) -> list[Params]:
-        """The parameters at the start and after each step."""
+    def path(self, plan: Plan, start: Params, look: Callable[[Params], Any]) -> list[Any]:
+        """`look(params)` at the start and after each step."""
         mode, start = self.mode or self.fastest_mode(plan), self.problem.checked_params(start, self.dtype)
-        return self._stepwise(plan, mode, start, lambda params: {name: self.array(params[name]) for name in start})
+        return self._stepwise(plan, mode, start, lambda params: look({n: self.array(params[n]) for n in start}))
 
     def fit(
         self,

@@ -105,7 +105,7 @@ def test_a_diverging_run_is_inconclusive_and_gives_the_limit():
     assert "0.0427" in result.messages[0]
 
 
-@pytest.mark.parametrize("seed", range(len(FLAWS)))
+@pytest.mark.parametrize("seed", [*range(len(FLAWS)), 260])  # 260: Adam's first step, from a gradient that is 0
 def test_awkward_problems_raise_no_false_alarm(seed):
     require(*FRAMEWORKS)
     result = gp.compare(**configuration(seed))

@@ -90,11 +90,11 @@ def workbook(path: Path, options: ReadOptions) -> Any:
         sheets = book.sheet_names
         if (
             options.sheet is None
-            and len(sheets := [s for s in sheets if len(book.parse(s, nrows=SAMPLE_ROWS))] or sheets[:1]) > 1
+            and len(sheets := [s for s in sheets if len(pd.read_excel(book, s, nrows=SAMPLE_ROWS))] or sheets[:1]) > 1
         ):
             raise InputError(f"It has several sheets. Pass --sheet with one of: {', '.join(sheets)}.")
         sheet = sheets[0] if options.sheet is None else one_of("sheet", options.sheet, sheets)
-        cells = book.parse(sheet, header=None, dtype=object, keep_default_na=False, na_values=[""])
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, keep_default_na=False, na_values=[""])
     sample = cells.iloc[options.skip_rows :].head(SAMPLE_ROWS).fillna("").astype(str).to_numpy().tolist()
     rows = _filled(sample, options.skip_rows)
     header = heading.names(rows, options)

@@ -115,8 +115,9 @@ def _regions(problem: Problem, params: Params, names: list[str]) -> Any:
 
 def _path(result: Comparison) -> Any:
     trainer = NumpyTrainer(result.problem)
-    visited = trainer.path(result.plan, result.start)
-    path = np.array([np.concatenate([w.ravel() for w in params.values()]) for params in visited])
+    path = np.array(
+        trainer.path(result.plan, result.start, lambda params: np.hstack(list(map(np.ravel, params.values()))))
+    )
     split = result.start["W"].size
 
     def loss(point: Array) -> float:

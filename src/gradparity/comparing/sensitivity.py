@@ -19,6 +19,7 @@ from gradparity.shared.trainer import Run
 from gradparity.shared.types import Array, Params
 
 MARGIN = 16  # a backend may drift this many times further than the furthest twin
+LEANS = (1, -1, 0)
 REFRESH = 16  # on a full batch the terms' sizes change slowly, and are measured every so many steps
 
 
@@ -82,7 +83,7 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
     X, y = problem.arrays(dtype)
     curve = np.zeros(plan.steps + 1)
     moved = dict.fromkeys(start, 0.0)
-    for lean in (1, -1, 0):
+    for lean in LEANS:
         try:
             twin = Twin(problem, dtype, lean).fit(plan.optimizer, plan.steps, start, plan.batch_size, plan.seed)
         except DivergenceError:
@@ -102,4 +103,21 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
     largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
     params = {name: MARGIN * moved[name] + rounding[name] * largest[name] + tiny for name in start}
     steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
-    return Drift(curve[:horizon], params if steady else None)
+    return Drift(curve, params) if steady else Drift(curve[: min(horizon, _parting(plan, start, dtype))], None)
+
+
+def _parting(plan: Plan, start: Params, dtype: str) -> int:
+    """The first step at which a twin's parameters are far from the reference's.
+
+    Their losses may stay close for longer, by luck that a backend need not share.
+    """
+    directions = np.random.default_rng(0).standard_normal((4, sum(w.size for w in start.values())))
+
+    def shadow(params: Params) -> Array:  # four numbers a step, however many parameters there are
+        return np.asarray(directions @ np.concatenate([np.ravel(w) for w in params.values()]))
+
+    trainers = [NumpyTrainer(plan.problem, dtype), *(Twin(plan.problem, dtype, lean) for lean in LEANS)]
+    reference, *twins = (np.array(trainer.path(plan, start, shadow)) for trainer in trainers)
+    size = np.maximum.accumulate(np.abs(reference).max(axis=1))
+    apart = ~(MARGIN * np.abs(twins - reference).max(axis=(0, 2)) <= tolerances.coarsest(dtype) * size)
+    return int(apart.argmax()) if apart.any() else len(apart)
