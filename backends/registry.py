@@ -24,6 +24,7 @@ TRAINERS = {
     "tensorflow": "TensorFlowTrainer",
     "numba": "NumbaTrainer",
 }
+FRAMEWORKS = {"torch": "TorchReplay", "jax": "JaxReplay", "tensorflow": "TensorFlowReplay"}  # those with autodiff
 
 
 @cache

@@ -143,9 +143,6 @@ def _axes(x: Tensor, axis: Any) -> Any:
     return tuple(range(x.ndim)) if axis is None else axis
 
 
-FRAMEWORKS = {"torch": "TorchReplay", "jax": "JaxReplay", "tensorflow": "TensorFlowReplay"}
-
-
 def replay(framework: str, program: Program, dtype: str = "float64", device: str = "cpu") -> Replay:
-    built: Replay = getattr(registry.load(framework, "replay"), FRAMEWORKS[framework])(program, dtype, device)
+    built: Replay = getattr(registry.load(framework, "replay"), registry.FRAMEWORKS[framework])(program, dtype, device)
     return built

@@ -1,5 +1,6 @@
 """Turn what users pass as features and targets into clean arrays, or say what is wrong with it."""
 
+import math
 import numbers
 
 import numpy as np
@@ -31,7 +32,7 @@ def _as_array(name: str, value: ArrayLike) -> Array:
         raise InputError(f"{name} is not a rectangular array: its rows differ in length.") from error
 
 
-def finite_array(name: str, value: ArrayLike, dtype: DTypeLike | None = None) -> Array:
+def finite_array(name: str, value: ArrayLike, dtype: DTypeLike | None = None, share: bool = False) -> Array:
     """A finite floating-point copy of `value`. With no `dtype`, float32 stays and the rest become float64."""
     raw = _as_array(name, value)
     if raw.dtype.kind not in "biuf":
@@ -41,10 +42,12 @@ def finite_array(name: str, value: ArrayLike, dtype: DTypeLike | None = None) ->
                 raise InputError(f"{entry_name(name, index)} is {shown!r}, where a real number is needed.")
     if dtype is None:
         dtype = np.float32 if raw.dtype == np.float32 else np.float64
-    with np.errstate(over="ignore"):
-        array = np.array(raw, dtype=dtype, order="C")
-    # The extremes are finite only if every entry is, and finding them needs no second array.
-    if array.size and not np.isfinite([array.min(), array.max()]).all():
+    with np.errstate(all="ignore"):
+        frozen = share and raw.flags.owndata and not raw.flags.writeable  # nobody can change it behind our back
+        array = np.array(raw, dtype=dtype, order="C", copy=None if frozen else True)
+        # A sum is finite only if every entry is, and it needs no second array.
+        suspect = not math.isfinite(array.sum())
+    if suspect and not np.isfinite(array).all():
         index = tuple(np.argwhere(~np.isfinite(array))[0])
         entry = float(raw[index])
         if np.isfinite(entry):
@@ -56,7 +59,7 @@ def finite_array(name: str, value: ArrayLike, dtype: DTypeLike | None = None) ->
 
 def features(X: ArrayLike, dtype: DTypeLike | None = None) -> Array:
     """`X` as an (n, d) array. A 1-D `X` is n rows of one feature."""
-    array = finite_array("X", X, dtype)
+    array = finite_array("X", X, dtype, share=True)
     if array.ndim not in (1, 2):
         raise InputError(f"X must be a table of rows and features; got shape {array.shape}.")
     if array.size == 0:
@@ -85,7 +88,9 @@ def class_targets(y: ArrayLike, n: int) -> tuple[Array, Array]:
     else:
         if labels.dtype.kind == "U" and not isinstance(y, np.ndarray):
             labels = np.asarray(y, dtype=object)  # in a list of text, NumPy would spell NaN as a label
-        classes, codes = np.unique(_plain_labels(labels.ravel()), return_inverse=True)
+        labels = _plain_labels(labels.ravel())
+        classes = np.unique(labels)  # a few classes are found and looked up sooner than all rows are sorted
+        codes = np.searchsorted(classes, labels)
         _refuse_measurements(classes, codes)
     if codes.min() == codes.max():
         raise InputError(f"y has only one class ({classes.tolist()[codes[0]]!r}). A classifier needs two or more.")

@@ -16,6 +16,7 @@ from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array
 
+BLOCK = 2048
 MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
 
 
@@ -78,7 +79,7 @@ def from_frame(name: str, frame: Any, options: ReadOptions) -> Dataset:
             raise InputError("Every row has a missing value.")
     X, names = _encoded(inputs, rows, notes)
     y = output.values[rows] if output.labels is None else output.labels[output.values[rows]]
-    return Dataset(name, _model(y), X, y, names, output.name, tuple(notes))
+    return Dataset(name, _model(output.values[rows], output.labels is None), X, y, names, output.name, tuple(notes))
 
 
 def _without_blanks(frame: Any, notes: list[str]) -> Any:
@@ -127,11 +128,11 @@ def _encoded(inputs: list[columns.Column], rows: Any, notes: list[str]) -> tuple
     require_memory(
         f"{n:,} rows of {sum(widths):,} features", 40 * n * sum(widths), advice if max(widths) > 1 else "Use fewer."
     )
-    X = np.empty((sum(widths), n))
+    parts: list[Array] = []
     names: list[str] = []
     for column, v, labels in zip(inputs, values, used, strict=True):
         if column.labels is None or labels is None:
-            X[len(names)] = v
+            parts.append(v)
             names.append(column.name)
         elif column.suspect and len(labels) > max(10, n / 2):
             raise InputError(
@@ -139,13 +140,17 @@ def _encoded(inputs: list[columns.Column], rows: Any, notes: list[str]) -> tuple
                 f"Make them plain numbers, leave it out of --features, or pass --categorical {column.name!r}."
             )
         else:
-            X[len(names) : len(names) + len(labels)] = v == labels[:, None]
+            parts += list(v == labels[:, None])
             names += [f"{column.name}={label}" for label in column.labels[labels]]
             notes.append(f"{column.name} is text, and is one-hot encoded: {listed(column.labels[labels].tolist())}.")
-    return X.T, tuple(names)
+    X = np.empty((n, len(parts)))
+    for start in range(0, n, BLOCK):  # a block at a time, as columns turn into rows only quickly inside the cache
+        X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
+    X.flags.writeable = False  # so that a Problem need not copy it
+    return X, tuple(names)
 
 
-def _model(y: Array) -> str:
-    if y.dtype.kind == "f" and ((y != np.round(y)).any() or len(np.unique(y)) > min(MOST_CLASSES, max(2, len(y) / 2))):
+def _model(y: Array, numeric: bool) -> str:
+    if numeric and ((y != np.round(y)).any() or len(np.unique(y)) > min(MOST_CLASSES, max(2, len(y) / 2))):
         return "linear"
     return "logistic" if len(np.unique(y)) == 2 else "softmax"

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradparity.backends import registry
-from gradparity.backends.replay import FRAMEWORKS, replay
+from gradparity.backends.registry import FRAMEWORKS
+from gradparity.backends.replay import replay
 from gradparity.checking.examination import Examination
 from gradparity.checking.finding import Finding, outside
 from gradparity.checking.report import Report

@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 import gradparity as gp
-from gradparity.checking.intake import scripts
 from gradparity.cli import choices, options, terminal
 from gradparity.shared.text import printable
 
@@ -26,6 +25,8 @@ def command(
 
     This runs FILE as Python, so give it only code that you trust.
     """
+    from gradparity.checking.intake import scripts
+
     with scripts.load(options.where(file, loss, grad, at, wrt)) as script:
 
         def check(frameworks: list[str]) -> gp.Report:
@@ -48,7 +49,7 @@ def command(
     raise typer.Exit(terminal.EXIT_STATUS[report.verdict])
 
 
-def show(report: gp.Report) -> None:
+def show(report: "gp.Report") -> None:
     out = terminal.console()
     out.print(terminal.coloured(report.verdict.upper(), report.verdict), "", printable(report.summary), soft_wrap=True)
     if report.errors:

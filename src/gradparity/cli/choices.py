@@ -9,7 +9,7 @@ import numpy as np
 
 import gradparity as gp
 from gradparity.backends import registry
-from gradparity.backends.replay import FRAMEWORKS
+from gradparity.backends.registry import FRAMEWORKS
 from gradparity.cli import terminal
 from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of

@@ -4,13 +4,15 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gradparity.checking.intake.scripts import Where
 from gradparity.cli.choices import items
 from gradparity.shared.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    from gradparity.checking.intake.scripts import Where
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, Option(help="Write one self-contained page.")]
@@ -22,7 +24,9 @@ Wrt = Annotated[str | None, Option(help="The parameters, as w,b. Default: those 
 Frameworks = Annotated[str, Option("--backends", help="Frameworks to ask: all, none, or names such as torch,jax.")]
 
 
-def where(file: Path, loss: str | None, grad: str | None, at: str | None, wrt: str | None) -> Where:
+def where(file: Path, loss: str | None, grad: str | None, at: str | None, wrt: str | None) -> "Where":
+    from gradparity.checking.intake.scripts import Where
+
     return Where(file, loss, grad, at, tuple(items(wrt)) if wrt else ())
 
 

@@ -6,8 +6,6 @@ from typing import Annotated
 from typer import Argument, Option
 
 import gradparity as gp
-from gradparity.checking.intake import scripts
-from gradparity.checking.reading import reading as read_loss
 from gradparity.cli import choices, options, terminal
 from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of
@@ -15,8 +13,6 @@ from gradparity.shared.files import require_writable, write_whole
 from gradparity.shared.problem import MODELS
 from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.text import printable
-from gradparity.teaching import quirks as live
-from gradparity.teaching.derive import from_reading
 
 
 @options.with_read_options
@@ -35,6 +31,8 @@ def explain(
     reading: ReadOptions,
 ) -> None:
     """Step through the forward and the backward pass, as a page or as text."""
+    from gradparity.checking.intake import scripts
+
     if html:
         require_writable(html)
     if what.endswith(".py"):
@@ -64,6 +62,10 @@ def derive(
 
     This runs FILE as Python, so give it only code that you trust.
     """
+    from gradparity.checking.intake import scripts
+    from gradparity.checking.reading import reading as read_loss
+    from gradparity.teaching.derive import from_reading
+
     with (
         scripts.load(options.where(file, loss, None, at, wrt)) as s,
         read_loss(s.loss, s.grad, s.args, s.kwargs, s.wrt) as read,
@@ -83,6 +85,8 @@ def quirks(
     as_json: options.AsJson = False,
 ) -> None:
     """Show where the installed frameworks disagree, with each other or with the mathematics."""
+    from gradparity.teaching import quirks as live
+
     if html:
         require_writable(html)
     frameworks = choices.loaded(backends)

@@ -13,6 +13,7 @@ from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.tracing.sites import is_users
 
 MAX_DEPTH = 5
+MAX_ITEMS = 200  # a longer list or dict holds data, not layers
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ def owner_of(*functions: Any) -> Any:
 def inside(root: Any, name: str = "", path: tuple[Any, ...] = (), thing: Any = None) -> Iterator[Place]:
     """Every number, array or container of them in an object, however nested."""
     thing = thing if path else root
-    if path and is_numeric(thing):
+    if path and _looks_numeric(thing):
         yield Place(name, root, path)
+    if isinstance(thing, dict | list | tuple) and len(thing) > MAX_ITEMS:
+        return
     if isinstance(thing, dict):
         children = list(thing.items())
     elif isinstance(thing, list | tuple):
@@ -69,6 +72,11 @@ def inside(root: Any, name: str = "", path: tuple[Any, ...] = (), thing: Any = N
     if len(path) < MAX_DEPTH:
         for key, child in children:
             yield from inside(root, f"{name}.{key}" if name else str(key), (*path, key), child)
+
+
+def _looks_numeric(thing: Any) -> bool:
+    """A long list is judged by its start. It is checked whole if it is chosen as a parameter."""
+    return is_numeric(thing[:MAX_ITEMS] if type(thing) in (list, tuple) else thing)
 
 
 def around(owner: Any, functions: Sequence[Any]) -> list[Place]:
@@ -95,7 +103,7 @@ def variables(function: Any) -> list[Place]:
             if inspect.isfunction(value):
                 if value.__globals__ is scope and value not in functions:
                     functions.append(value)
-            elif isinstance(value, dict) or is_users(type(value)) or is_numeric(value):
+            elif isinstance(value, dict) or is_users(type(value)) or _looks_numeric(value):
                 for inner in inside(place.root, place.name, place.path, value):
                     found.setdefault(inner.name, inner)
     return list(found.values())
