@@ -88,8 +88,10 @@ class TensorFlowTrainer(BaseTrainer):
         return state, losses.stack()
 
     def fastest_mode(self, plan: Plan | None) -> str:
-        # Tracing and compiling take about as long as 150 small eager steps, or 3e8 operations.
-        return "eager" if plan is None or plan.steps * (1 / 150 + plan.work / 3e8) < 1 else "fused"
+        if plan is None or plan.steps < 20:  # tracing takes about as long as 20 eager steps
+            return "eager"
+        # XLA's compiler takes about as long as it then saves in 900 small steps, or in 1e9 operations.
+        return "compiled" if plan.steps * (1 / 900 + plan.work / 1e9) < 1 else "fused"
 
     @classmethod
     def devices(cls) -> tuple[str, ...]:

@@ -22,7 +22,7 @@ class Problem:
     logistic   binary cross-entropy from the logit   (d,)            ()
     softmax    cross-entropy from the logits         (d, k)          (k,)
 
-    `X` and `y` are read-only copies. For a classifier, `y` holds positions in the sorted `classes`.
+    `X` and `y` are read-only. For a classifier, `y` holds positions in the sorted `classes`.
     """
 
     def __init__(

@@ -1,7 +1,9 @@
 """A file as a Dataset: choose the columns, encode the text ones, and pick the model."""
 
+import os
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array
 
-BLOCK = 2048
+BLOCK = 4096
 MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
 
 
@@ -143,11 +145,21 @@ def _encoded(inputs: list[columns.Column], rows: Any, notes: list[str]) -> tuple
             parts += list(v == labels[:, None])
             names += [f"{column.name}={label}" for label in column.labels[labels]]
             notes.append(f"{column.name} is text, and is one-hot encoded: {listed(column.labels[labels].tolist())}.")
-    X = np.empty((n, len(parts)))
-    for start in range(0, n, BLOCK):  # a block at a time, as columns turn into rows only quickly inside the cache
-        X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
+    return _side_by_side(parts), tuple(names)
+
+
+def _side_by_side(parts: list[Array]) -> Array:
+    """Columns turn into rows quickly only inside the cache, so this goes a block of rows at a time."""
+    X = np.empty((len(parts[0]), len(parts)))
+
+    def fill(starts: Array) -> None:
+        for start in starts:
+            X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(fill, np.array_split(np.arange(0, len(X), BLOCK), min(4, os.cpu_count() or 1))))
     X.flags.writeable = False  # so that a Problem need not copy it
-    return X, tuple(names)
+    return X
 
 
 def _model(y: Array, numeric: bool) -> str:
