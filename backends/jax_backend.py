@@ -85,7 +85,8 @@ class JaxTrainer(BaseTrainer):
         return settings(self.dtype, self.device)
 
     def tensor(self, array: types.Array) -> Any:
-        return jax.device_put(array)
+        # Labels go in as int32, which means the same in and out of 64-bit mode, whatever other threads are in.
+        return jax.device_put(array.astype(np.int32) if array.dtype.kind == "i" else array)
 
     def indices(self, rows: types.Array) -> Any:
         return rows  # JAX takes in a NumPy argument sooner than device_put does

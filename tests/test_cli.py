@@ -103,7 +103,9 @@ def test_an_unwritable_output_is_refused_before_the_work(command, tmp_path):
 
 def started(*words, **options):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return subprocess.Popen([sys.executable, "-m", "gradparity", *words], **pipes, **options)
+    # A test runner may have been started with Ctrl-C ignored, and its children would inherit that.
+    code = "import signal, gradparity.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
+    return subprocess.Popen([sys.executable, "-c", code, *words], **pipes, **options)
 
 
 @pytest.mark.parametrize(
@@ -121,10 +123,7 @@ def test_a_closed_pipe(words):
     ("words", "cue"), [("compare digits --steps=9999999", "reference"), ("bench --quick", "round 2")]
 )
 def test_ctrl_c(words, cue, tmp_path):
-    def listen():  # a test runner may have been started with the signal ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with started(*words.split(), "--backends=numpy", "--html=page.html", cwd=tmp_path, preexec_fn=listen) as process:
+    with started(*words.split(), "--backends=numpy", "--html=page.html", cwd=tmp_path) as process:
         next(line for line in process.stderr if cue in line)
         workers = psutil.Process(process.pid).children()
         process.send_signal(signal.SIGINT)
