@@ -15,7 +15,7 @@ from gradparity.shared.types import Array, Tensor
 
 
 class Replay(ABC):
-    """Every array is real in here, truth values too. Indices keep the values they were traced with."""
+    """Every array is real in here, truth values and integers too. Indices keep the values they were traced with."""
 
     name: ClassVar[str]
     modules: ClassVar[dict[str, Any]]  # what the operation table's source calls np and special
@@ -25,11 +25,11 @@ class Replay(ABC):
         namespace = {**self.modules, "pick": self._pick, "write": self._write, "axes": _axes}
         self.functions = {
             op: op.function(op.spellings.get(self.name) or op.spellings.get("frameworks") or op.forward, namespace)
-            for op in {node.op for node in program.varying} - {CALL}
+            for op in {node.op for node in program.varying if _is_replayed(node)}
         }
         self.constants: Values = {}
         with self.scope():
-            self.steps = [(node, self._arguments(node)) for node in program.varying if node.op is not CALL]
+            self.steps = [(node, self._arguments(node)) for node in program.varying if _is_replayed(node)]
 
     @abstractmethod
     def tensor(self, array: Array) -> Tensor:
@@ -75,7 +75,8 @@ class Replay(ABC):
         values = {id(node): w for node, w in zip(self.program.params, params, strict=True)}
         for node, args in self.steps:
             value = self.functions[node.op](*[_look_up(arg, values) for arg in args])
-            value = value if node.active else self.real(value)
+            if not node.active:
+                value = self._as_numpy_holds(self.real(value), node.value.dtype)
             values[id(node)] = value if visit is None else visit(node, value)
         return values
 
@@ -84,6 +85,17 @@ class Replay(ABC):
 
     def by_node(self, values: dict[int, Tensor]) -> Values:
         return {node: self.array(values[id(node)]) for node in self.program.nodes if values.get(id(node)) is not None}
+
+    def _as_numpy_holds(self, value: Tensor, dtype: np.dtype[Any]) -> Tensor:
+        """What is left of a real result in NumPy's dtype: True + True is True, and integers truncate and wrap."""
+        if dtype.kind == "b":
+            return self.real(value != 0)
+        if dtype.kind == "f":
+            return value
+        library = self.modules["np"]
+        whole = library.sign(value) * library.floor(library.abs(value))
+        lowest, count = float(np.iinfo(dtype).min), 2.0 ** (8 * dtype.itemsize)
+        return whole - count * library.floor((whole - lowest) / count)
 
     def _arguments(self, node: Node) -> list[Any]:
         """Arrays that do not vary become tensors once, here. Options stay plain Python."""
@@ -101,7 +113,7 @@ class Replay(ABC):
     def _array(self, arg: Any) -> Any:
         if type(arg) is not Node:
             return self.tensors([arg])[0]
-        if arg.varies and arg.op is not CALL:
+        if _is_replayed(arg):
             return _Result(id(arg))
         if arg not in self.constants:
             self.constants[arg] = self.tensors([arg.value])[0]
@@ -131,6 +143,14 @@ class _Result:
 
     def __init__(self, key: int) -> None:
         self.key = key
+
+
+def _is_replayed(node: Node) -> bool:
+    """A call with no rule keeps the result that it was traced with, and so does each part of that result."""
+    if not node.varies or node.op is CALL:
+        return False
+    first = node.args[0] if node.args else None
+    return not (type(first) is Node and isinstance(first.value, tuple | list))
 
 
 def _look_up(arg: Any, values: dict[int, Tensor]) -> Any:

@@ -13,9 +13,45 @@ from gradparity.shared.tracing.program import Values
 from gradparity.shared.types import Array, Tensor
 
 
+def _logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    shape = tf.broadcast_static_shape(x.shape, y.shape)
+    return tf.reduce_logsumexp(tf.stack([tf.broadcast_to(x, shape), tf.broadcast_to(y, shape)]), 0)
+
+
+def _einsum(spec: str, x: Tensor, y: Tensor) -> Tensor:
+    """NumPy broadcasts a named axis of length 1, and tf.einsum does not."""
+    left, right = spec.partition("->")[0].split(",")
+    lengths = dict(zip(left, x.shape, strict=True))
+    for label, length in zip(right, y.shape, strict=True):
+        if lengths.get(label, 1) == 1:
+            lengths[label] = length
+    return tf.einsum(spec, _stretched(x, left, lengths), _stretched(y, right, lengths))
+
+
+def _stretched(x: Tensor, labels: str, lengths: dict[str, int]) -> Tensor:
+    shape = [lengths[label] for label in labels]
+    return x if list(x.shape) == shape else tf.broadcast_to(x, shape)
+
+
+def _nan_to_num(x: Tensor, nan: float, posinf: float | None, neginf: float | None) -> Tensor:
+    highest = tf.constant(x.dtype.max if posinf is None else posinf, x.dtype)
+    lowest = tf.constant(x.dtype.min if neginf is None else neginf, x.dtype)
+    filling = tf.where(tf.math.is_nan(x), tf.constant(nan, x.dtype), tf.where(x > 0, highest, lowest))
+    return tf.where(tf.math.is_finite(x), x, filling)
+
+
 class TensorFlowReplay(Replay):
     name = "tensorflow"
-    modules: ClassVar = {"tf": tf, "np": tf.math, "special": tf.math, "total": tf.reduce_sum, "where": tf.where}
+    modules: ClassVar = {
+        "tf": tf,
+        "np": tf.math,
+        "special": tf.math,
+        "total": tf.reduce_sum,
+        "where": tf.where,
+        "logaddexp": _logaddexp,
+        "einsum": _einsum,
+        "nan_to_num": _nan_to_num,
+    }
 
     def tensor(self, array: Array) -> Tensor:
         return tf.constant(array)

@@ -14,6 +14,13 @@ from gradparity.shared.tracing.program import Values
 from gradparity.shared.types import Array
 
 
+def _prod(x: Tensor, axes: int | tuple[int, ...], keepdims: bool) -> Tensor:
+    """torch.prod takes one axis at a time."""
+    for axis in axes if isinstance(axes, tuple) else (axes,):
+        x = x.prod(axis, keepdim=True)
+    return x if keepdims else x.squeeze(axes)
+
+
 class TorchReplay(Replay):
     name = "torch"
     modules: ClassVar = {
@@ -22,6 +29,7 @@ class TorchReplay(Replay):
         "special": torch.special,
         "total": torch.sum,
         "where": torch.where,
+        "prod": _prod,
     }
 
     def tensor(self, array: Array) -> Tensor:

@@ -1,10 +1,17 @@
 """Derived source stands alone, is right, and knows where it is not."""
 
-from types import SimpleNamespace
+import enum
+import functools
+import sys
+from collections import defaultdict, namedtuple
+from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import ROOT, cli
+from scipy import special
 from test_operations import EXPRESSIONS, as_loss
 from test_operations import X as POINT
 
@@ -28,7 +35,7 @@ def test_the_cases(case):
     assert report.verdict == "correct", report
 
 
-@pytest.mark.parametrize("expression", [e for e in EXPRESSIONS if "linalg.inv" not in e])
+@pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_every_operation(expression):
     loss = as_loss(expression)
     assert gp.check(loss, standalone(gp.derive(loss, POINT)), POINT).verdict == "correct"
@@ -123,3 +130,349 @@ def test_the_command():
     done = cli("derive", ROOT / "examples/gradients/line_fit.py")
     assert standalone(done.stdout)(0, 0) == pytest.approx((-22.12, -6.08))
     assert "gradparity derive" in cli("check", ROOT / "examples/gradients/line_fit.py", "--backends=none").stdout
+
+
+W, TABLE, TARGETS = RNG.normal(size=3), RNG.normal(size=(12, 3)), RNG.normal(size=12)
+
+
+def assert_true_gradient(gradient, loss, w, *rest, **options):
+    steps = 1e-6 * np.eye(len(w))
+    true = [np.sum(loss(w + e, *rest, **options) - loss(w - e, *rest, **options)) / 2e-6 for e in steps]
+    np.testing.assert_allclose(gradient(w, *rest, **options), true, rtol=1e-5, atol=1e-7)
+
+
+def squares(w, X, y):
+    return np.sum((X @ w - y) ** 2)
+
+
+def test_another_length_after_a_python_loop():
+    source = gp.derive(lambda w, x: np.mean((np.polyval(w, x) - 1) ** 2), W, TARGETS)
+    assert "its length" in source.notes[0]
+    for length in (2, 6):
+        with pytest.raises(ValueError, match="w whose length is 3"):
+            standalone(source)(np.ones(length), TARGETS)
+
+
+def test_a_loop_over_the_parameters_leaves_the_data_free():
+    def loss(w, x):
+        a, b, c = np.exp(w)
+        return np.sum(np.sin(a * x + b) * c)
+
+    assert_true_gradient(standalone(gp.derive(loss, W, TARGETS)), loss, W, TARGETS[:5] + 1)
+
+
+@pytest.mark.parametrize(("traced", "other"), [(3, 1), (1, 3)])
+def test_any_axis_may_become_a_broadcast(traced, other):
+    def loss(w, X):
+        return np.sum(np.sin(X * w)) + np.sum(np.einsum("ij,j->i", X, w) ** 2)
+
+    gradient = standalone(gp.derive(loss, W[:traced], TABLE))
+    assert_true_gradient(gradient, loss, W[:other], TABLE)
+    assert_true_gradient(gradient, loss, W, TABLE[:, :1])
+
+
+@pytest.mark.parametrize(
+    ("X", "y", "message"),
+    [
+        (TABLE[0], 1.0, "X as a 2-d array, not a 1-d array"),
+        (TABLE, TARGETS[:, None], "y as a 1-d array, not a 2-d array"),
+        (pd.DataFrame(TABLE), TARGETS, "not a DataFrame"),
+        (TABLE, np.ma.masked_less(TARGETS, 0), "not a MaskedArray"),
+        (TABLE, TARGETS * 1j, "not an array of complex128"),
+        (TABLE, np.r_[np.nan, TARGETS[1:]], "no NaN"),
+    ],
+)
+def test_another_kind_of_table_is_refused(X, y, message):
+    with pytest.raises(ValueError, match=message):
+        standalone(gp.derive(squares, W, TABLE, TARGETS))(W, X, y)
+
+
+def test_one_row_is_not_a_batch():
+    with pytest.raises(ValueError, match="X as a 1-d array"):
+        standalone(gp.derive(squares, W, TABLE[0].copy(), 1.0))(W, TABLE[:3], TARGETS[:3])
+
+
+def test_a_global_keeps_its_rank():
+    with pytest.raises(ValueError, match="TARGETS as a 1-d array"):
+        standalone(gp.derive(lambda w: squares(w, TABLE, TARGETS), W))(W, TARGETS=TARGETS[:, None])
+
+
+def layered(params, x):
+    for weights in params.values() if isinstance(params, dict) else params:
+        x = np.tanh(weights @ x)
+    return x.sum()
+
+
+A, B = RNG.normal(size=(2, 3, 3))
+
+
+@pytest.mark.parametrize(
+    ("traced", "other"),
+    [
+        ([A, B], [A, B, A]),
+        ({"a": A, "b": B}, {"a": A, "b": B, "c": A}),
+        ({"a": A, "b": B}, {"b": B, "a": A}),
+        ([A, B], [A[None], B]),
+        ([[[1.0, 2.0, 3.0]]], [[[1.0, 2.0, 3.0]], [[1.0]]]),
+    ],
+)
+def test_other_layers_are_refused(traced, other):
+    gradient = standalone(gp.derive(lambda params, x: layered(params, x), traced, W))
+    assert gp.check(layered, gradient, traced, W, wrt="params").ok
+    with pytest.raises(ValueError, match="holds only for params"):
+        gradient(other, W)
+
+
+def power(k):
+    return lambda z: z**k
+
+
+def raised(z, k=2):
+    return z**k
+
+
+class Scaled:
+    shift = 0.0
+
+    def __init__(self, k):
+        self.k = k
+
+    def __call__(self, z):
+        return np.sin(self.k * z + self.shift)
+
+    def twice(self, z):
+        return 2 * self(z)
+
+
+class Shifted(Scaled):
+    shift = 1.0
+
+
+@pytest.mark.parametrize(
+    ("make", "other"),
+    [
+        (lambda: lambda z: z**2, lambda z: z**4),
+        (lambda: lambda z: np.sin(z), lambda z: np.cos(z)),
+        (lambda: power(2), power(4)),
+        (lambda: functools.partial(raised, k=2), functools.partial(raised, k=3)),
+        (lambda: functools.partial(np.multiply, 2.0), functools.partial(np.multiply, 3.0)),
+        (lambda: Scaled(2.0).twice, Scaled(3.0).twice),
+        (lambda: Scaled(2.0), Shifted(2.0)),
+        (lambda: special.expit, special.erf),
+        (lambda: special.log_softmax, special.softmax),
+    ],
+)
+def test_another_function_is_refused_and_an_equal_one_is_not(make, other):
+    def loss(w, f):
+        return np.sum(f(w))
+
+    gradient = standalone(gp.derive(loss, W, make()))
+    assert_true_gradient(gradient, loss, W + 1, make())
+    with pytest.raises(ValueError, match="holds only for"):
+        gradient(W, other)
+
+
+def test_a_function_changes_with_the_globals_that_it_reads():
+    scope = {"k": 2}
+    f = eval("lambda z: z**k", scope)
+    gradient = standalone(gp.derive(lambda w, f: np.sum(f(w)), W, f))
+    scope["k"] = 3
+    with pytest.raises(ValueError, match="f that was traced"):
+        gradient(W, f)
+
+
+@dataclass
+class Config:
+    l2: float
+    kind: str = "plain"
+
+
+@dataclass(slots=True)
+class Slotted:
+    l2: float
+
+
+class Strength(enum.Enum):
+    WEAK = 0.1
+    STRONG = 9.0
+
+
+Pair = namedtuple("Pair", "l2 l1")
+
+
+def configured(w, config):
+    if isinstance(config, enum.Enum):
+        return config.value * np.sum(w**2)
+    if isinstance(config, dict):
+        return config["l2"] * np.sum(w**2) + config.get("l1", 0) * np.sum(np.abs(w))
+    return config.l2 * np.sum(w**2) + getattr(config, "l1", 0) * np.sum(np.abs(w))
+
+
+def with_l1(config):
+    config.l1 = 3.0
+    return config
+
+
+@pytest.mark.parametrize(
+    ("traced", "alike", "other"),
+    [
+        ({"l2": 2.0}, {"l2": 5}, {"l2": 2.0, "l1": 3.0}),
+        ({"l2": 2.0, "l1": 1.0}, {"l2": 0.0, "l1": 4.0}, {"l2": 2.0}),
+        (SimpleNamespace(l2=2.0), SimpleNamespace(l2=1.0), SimpleNamespace(l2=2.0, l1=3.0)),
+        (Config(2.0), Config(7.0), with_l1(Config(2.0))),
+        (Config(2.0), Config(7.0), Config(2.0, "other")),
+        (Slotted(2.0), Slotted(7.0), with_l1(Config(2.0))),
+        (Pair(2.0, 1.0), Pair(2.0, 1.0), namedtuple("Pair", "l1 l2")(2.0, 1.0)),
+        (Strength.WEAK, Strength.WEAK, Strength.STRONG),
+        (defaultdict(float, l2=2.0), defaultdict(float, l2=2.0), defaultdict(float, l2=2.0, l1=1.0)),
+    ],
+)
+def test_a_config_keeps_its_keys(traced, alike, other):
+    gradient = standalone(gp.derive(configured, W, traced))
+    assert_true_gradient(gradient, configured, W, alike)
+    with pytest.raises(ValueError, match="holds only for"):
+        gradient(W, other)
+
+
+def test_a_setting_that_makes_a_key():
+    gradient = standalone(gp.derive(lambda w, t, i: w @ t[f"row{i}"], W, {"row0": A[0], "row1": A[1]}, 0))
+    with pytest.raises(ValueError, match="branch"):
+        gradient(W, {"row0": A[0], "row1": A[1]}, 1)
+
+
+FRAME = pd.DataFrame({"a": RNG.normal(size=200), "b": RNG.normal(size=200), "name": "text"})
+FRAME.loc[7, "b"] = np.nan
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        FRAME.rename(columns={"a": "b", "b": "a"}),
+        FRAME[["b", "a", "name"]],
+        FRAME.assign(a=FRAME["a"].where(FRAME.index != 100, 5.0)),
+        FRAME[:50],
+    ],
+)
+def test_another_data_frame_is_refused(other):
+    def loss(w, frame):
+        return np.sum(np.sin(w * frame["a"].to_numpy()[:, None])) + np.mean(frame["b"]) * w.sum()
+
+    gradient = standalone(gp.derive(loss, W, FRAME, wrt="w"))
+    assert_true_gradient(gradient, loss, W, FRAME.copy())
+    with pytest.raises(ValueError, match="frame that was traced"):
+        gradient(W, other)
+
+
+def test_defaults_keep_their_places():
+    def loss(w, act=np.tanh, scales=np.array([1.0, 2, 3]), pair=(1, 2), lam=0.1):  # noqa: B008
+        return np.sum(act(w * scales)) * pair[1] + lam * w @ w
+
+    gradient = standalone(gp.derive(loss, W))
+    assert_true_gradient(gradient, loss, W)
+    assert_true_gradient(gradient, loss, W, np.tanh, W**2, (1, 2), 3.0)
+    for change in ({"act": np.sin}, {"pair": (1, 3)}):
+        with pytest.raises(ValueError, match="that was traced"):
+            gradient(W, **change)
+
+
+def test_arguments_gathered_by_a_star():
+    def loss(w, *data, lam=0.1):
+        return squares(w, *data) + lam * w @ w
+
+    assert_true_gradient(standalone(gp.derive(loss, W, TABLE, TARGETS)), loss, W, TABLE[:4], TARGETS[:4], lam=2.0)
+
+
+def test_an_argument_that_is_also_a_global():
+    def loss(w, X):
+        return np.sum(np.sin((X - TABLE.mean(0)) @ w))
+
+    source = gp.derive(loss, W, TABLE)
+    assert "with a copy" in source.notes[0]
+    with pytest.raises(ValueError, match="another way"):
+        standalone(source)(W, TABLE[:4])
+    assert_true_gradient(standalone(gp.derive(loss, W, TABLE.copy())), loss, W, TABLE[:4])
+
+
+def test_a_setting_that_is_also_in_a_module(monkeypatch):
+    settings = ModuleType("settings")
+    settings.__file__, settings.lam = str(ROOT / "tests/settings.py"), 0.25
+    monkeypatch.setitem(sys.modules, "settings", settings)
+    gradient = standalone(gp.derive(lambda w, lam: lam * w @ w + settings.lam * w.sum(), W, settings.lam))
+    with pytest.raises(ValueError, match="another way"):
+        gradient(W, 3.0)
+
+
+@pytest.mark.parametrize("number", [0.5, np.float64(0.5)])
+def test_one_number_under_two_names(number):
+    def loss(w, a, b):
+        return a * w @ w + b * w.sum()
+
+    gradient = standalone(gp.derive(loss, W, number, number, wrt="w"))
+    if type(number) is float:
+        assert_true_gradient(gradient, loss, W, 1.0, 2.0)
+    else:
+        with pytest.raises(ValueError, match="b equal to a"):
+            gradient(W, 1.0, 2.0)
+
+
+def test_a_seed_is_built_in():
+    def loss(w, seed):
+        return np.sum(np.sin(w + np.random.default_rng(seed).normal(size=3)))
+
+    gradient = standalone(gp.derive(loss, W, 4))
+    assert_true_gradient(gradient, loss, W, 4)
+    with pytest.raises(ValueError, match="seed that was traced"):
+        gradient(W, 5)
+
+
+def test_an_argument_may_have_a_helpers_name():
+    def loss(positions, require):
+        return require * np.sum((positions - np.roll(positions, 1)) ** 2)
+
+    assert_true_gradient(standalone(gp.derive(loss, W, 2.0, wrt="positions")), loss, TARGETS, 3.0)
+
+
+def masked_ratio(w, X, c):
+    return np.sum((X @ w) ** 2 * np.divide(1.0, c, out=np.full_like(c, 7.0), where=c != 0))
+
+
+GAP = np.r_[np.nan, TARGETS[1:]]
+
+
+@pytest.mark.parametrize(
+    ("loss", "y"),
+    [
+        (masked_ratio, np.arange(12.0)),
+        (lambda w, X, y: np.nanmean((X @ w - y) ** 2), GAP),
+        (lambda w, X, y: np.nansum(np.exp(X @ w * y)), GAP),
+        (lambda w, X, y: np.sum(np.nan_to_num(X @ w - y) ** 2), GAP),
+        (lambda w, X, y: np.sum(np.fmax(X @ w, y) ** 2), GAP),
+        (lambda w, X, y: np.mean(((X @ w - y) ** 2)[~np.isnan(y)]), GAP),
+        (lambda w, X, y: np.sum(np.where(np.isfinite(y), (X @ w - y) ** 2, 0)), GAP),
+        (lambda w, X, y: np.sum(np.sin(X @ w) * (np.asarray(y, float) + y)), TARGETS > 0),
+        (lambda w, X, y: np.sum(np.log(special.ndtr(y * (X @ w)))), 4 * np.arange(12)),
+    ],
+)
+def test_gaps_zeros_and_other_dtypes(loss, y):
+    assert_true_gradient(standalone(gp.derive(loss, W, TABLE, TARGETS)), loss, W, TABLE, y)
+
+
+def test_a_product_at_a_zero():
+    assert standalone(gp.derive(lambda w: np.prod(w), W))(np.array([0.0, 2, 3])).tolist() == [6, 0, 0]
+
+
+def test_a_determinant_whether_singular_or_not():
+    gradient = standalone(gp.derive(lambda M: np.linalg.det(M), np.eye(2)))
+    np.testing.assert_allclose(gradient(np.eye(2)), np.eye(2))
+    np.testing.assert_allclose(gradient(np.ones((2, 2))), [[1, -1], [-1, 1]])
+
+
+def test_an_array_is_summed_and_the_source_says_so():
+    def residuals(w, X):
+        return np.sin(X @ w)
+
+    source = gp.derive(residuals, W, TABLE)
+    assert "sum of its entries" in source.notes[0]
+    assert_true_gradient(standalone(source), residuals, W, TABLE[:1])
+    with pytest.raises(ValueError, match=r"shape is \(1,\)"):
+        standalone(gp.derive(residuals, W, TABLE[:1]))(W, TABLE)

@@ -4,9 +4,11 @@ import math
 
 import numpy as np
 import pytest
+import scipy.linalg as sl  # noqa: F401  (the expressions use it)
 import scipy.special as sp  # noqa: F401  (the expressions use it)
 from helpers import FRAMEWORKS, require
 
+import gradparity as gp
 from gradparity.backends.replay import replay
 from gradparity.shared.tracing import reverse, tape
 from gradparity.shared.tracing.operations import OPERATIONS
@@ -14,6 +16,8 @@ from gradparity.shared.tracing.trace import trace
 
 A = np.arange(12.0).reshape(4, 3) / 7 - 0.6
 X = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
+GAPS = np.where(np.eye(3), np.nan, 0.0)
+EDGES = np.where(np.eye(3), np.inf, 0.0)
 
 
 def written_through_views(x):
@@ -33,6 +37,12 @@ def overwritten(x):
     x[x < 0.7] *= 3
     np.fill_diagonal(y, 2)
     return y
+
+
+def written_to_integers(x):
+    counts = np.zeros((3, 3), int)
+    counts[1:] = 5 * x[1:] - 2
+    return counts
 
 
 EXPRESSIONS = [
@@ -62,6 +72,17 @@ EXPRESSIONS = [
     "np.array([[x[0, 0], 1], [math.exp(x[0, 1]), math.log(x[1, 1], 3)]]) + max(x[0, 0], 0.5) + min(x[1])",
     "float(x[0, 0]) * x.item(4) + sum(v**2 for v in x[1].tolist()) + math.fsum(x[0]) + np.polyval(x[0], 2.0)",
     "np.asarray(np.matrix(A) * np.matrix(x) * np.matrix(x)[:, 0]) + np.multiply(np.asmatrix(x), 2).sum(0).A1",
+    "np.nansum(x + GAPS, 0) + np.nanmean(x + GAPS, axis=1) + np.nan_to_num(x + GAPS, nan=2.0) * x",
+    "np.fmax(x + GAPS, 0.5) + np.fmin(GAPS + 0.5, x) + np.fmax(x + GAPS, x.T / 2) + np.nan_to_num(x + EDGES, posinf=3)",
+    "np.divide(x, A[1:] > 0, out=x**2, where=A[1:] > 0) + np.log(x - 0.5, out=np.zeros((3, 3)), where=x > 0.5)",
+    "np.stack([x, x**2]).prod((0, 2)) + np.prod(x * (A[:3] > -0.5), 0, keepdims=True) + np.sum(x, axis=())",
+    "np.stack([x, x**2]) @ x[None] + np.einsum('ij,ij->i', x, x[:, :1]) + np.einsum('ij,jk', x[:, :1], x)",
+    "np.log(sp.ndtr(x - 9)) + sp.xlogy(x - X, 2.0) + np.logaddexp(x, -EDGES) + np.polyval(x[0, :1], A[0])",
+    "x * ((x > 0.2) + (x < 0.8)) + x * ((x > 0.2) @ (x < 0.8)) + x * (x > 0.5).sum(0) + x * (x > 0.3).cumsum(1)",
+    "x * (5 * x - 2).astype(int) + x * (7 * x // 2) + x * np.floor(5 * x).astype(bool)",
+    "x * ((x > 0.5).astype(np.uint8) - np.uint8(1)) / 255 + x * written_to_integers(x) + 7.0 % (x + 1)",
+    "x[np.nonzero(x > 0.3)].sum() + np.unique(x > 0.3, return_counts=True)[1][1] * x",
+    "sl.solve(x + 2 * np.eye(3), A[0], transposed=True) + sl.solve(x @ x.T + np.eye(3), A[0], assume_a='pos')",
     "written_through_views(x)",
     "overwritten(x)",
 ]
@@ -102,6 +123,54 @@ def test_value_and_gradient(expression, backend):
             theirs, (their_gradient,) = built.value_and_grad(built.tensors([X]))
             assert float(theirs) == pytest.approx(value, rel=1e-12)
             np.testing.assert_allclose(built.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
+
+
+def slopes(loss, x):
+    program = trace(lambda copy: copy(loss)(copy(x)), {"x": x})
+    return reverse.gradient(program, program.traced_values()).reshape(x.shape)
+
+
+@pytest.mark.parametrize(("x", "true"), [([0.0, 2, 3], [6, 0, 0]), ([0.0, 0, 3], [0, 0, 0]), ([1.0, 2, 3], [6, 3, 2])])
+def test_a_product_with_zeros(x, true):
+    assert slopes(lambda x: np.prod(x), np.array(x)).tolist() == true
+
+
+@pytest.mark.parametrize("rank", range(4))
+def test_a_determinant_at_any_rank(rank):
+    rng = np.random.default_rng(rank)
+    x = np.stack([np.eye(3)[:, :rank] @ rng.normal(size=(rank, 3)), X])
+    # Each row's cofactors are the cross product of the other two rows.
+    true = np.cross(np.roll(x, -1, 1), np.roll(x, -2, 1))
+    np.testing.assert_allclose(slopes(lambda x: np.linalg.det(x).sum(), x), true, atol=1e-14)
+
+
+def test_a_singular_matrix_and_a_batch_of_one_are_judged_by_the_trace():
+    def cofactors(M):
+        return np.array([[M[1, 1], -M[1, 0]], [-M[0, 1], M[0, 0]]])
+
+    B = np.random.default_rng(0).normal(size=(4, 3, 2))
+    for loss, gradient, at in [
+        (lambda M: np.linalg.det(M), cofactors, np.ones((2, 2))),
+        (lambda W: np.sum((B @ W[None]) ** 2), lambda W: (2 * B.mT @ (B @ W)).sum(0), np.ones((2, 5))),
+    ]:
+        assert gp.check(loss, gradient, at).verdict == "correct"
+        np.testing.assert_allclose(slopes(loss, at), gradient(at))
+
+
+@pytest.mark.parametrize("backend", FRAMEWORKS)
+@pytest.mark.parametrize(
+    ("loss", "gradient", "at"),
+    [
+        (lambda s: np.linalg.slogdet(s * 0.01 * np.eye(200))[1], lambda s: 200 / s, 1.0),
+        (lambda w: np.sum(w**2 * ((w > -9) + (w < 9))), lambda w: 2 * w, X[0]),
+    ],
+    ids=["a determinant that underflows", "masks added together"],
+)
+def test_a_framework_is_not_blamed_for_our_replay(loss, gradient, at, backend):
+    require(backend)
+    report = gp.check(loss, gradient, at, backends=[backend])
+    assert report.ok
+    assert backend in report.oracles
 
 
 def test_operations_know_their_source():

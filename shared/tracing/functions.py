@@ -6,14 +6,15 @@ and the loss then goes to the numerical oracle.
 
 import math
 import string
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gradparity.shared.tracing import facts, kernels
 from gradparity.shared.tracing.operations import OPERATIONS
 from gradparity.shared.tracing.program import find, substitute
-from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, call, operand
+from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, as_it_is, call, operand, value_of
 
 
 def plain(x: Any) -> Any:
@@ -34,20 +35,87 @@ def _reduce(name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims:
     (x,) = arrays(x)
     if dtype is not None:
         x = x.astype(dtype)
-    return apply(name, x, plain(axis), bool(keepdims) or (x.matrix and axis is not None))
+    axis = plain(axis)
+    if isinstance(axis, tuple) and not axis:  # NumPy then reduces nothing, and PyTorch everything
+        return x.copy()
+    return apply(name, x, axis, bool(keepdims) or (x.matrix and axis is not None))
+
+
+def _varies(*items: Any) -> bool:
+    return any(x.node.varies for x in find(items, Traced))
+
+
+def _real(x: Any) -> Any:
+    """Data as floats, so that small integers do not overflow in a step that NumPy itself would not take."""
+    return x.astype(float) if type(x) is Traced and not x.node.active else x
+
+
+def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    (x,) = arrays(x)
+    if _varies(nan, posinf, neginf):
+        x.tape.refuse("it fills gaps with a value that depends on the parameters")
+    cleaned = apply("nan_to_num", x, nan, posinf, neginf)
+    return cleaned if copy or not x.ndim else x.update(cleaned)
+
+
+def _fill_gaps(x: Any, filling: float) -> Any:
+    """x with `filling` in the place of NaN."""
+    return apply("nan_to_num", x, filling, np.inf, -np.inf)
+
+
+def _nansum(x: Any, *args: Any, **options: Any) -> Any:
+    return _reduce("sum", _fill_gaps(x, 0.0), *args, **options)
+
+
+def _nanmean(x: Any, *args: Any, **options: Any) -> Any:
+    present = apply("logical_not", apply("isnan", x))
+    return _nansum(x, *args, **options) / _reduce("sum", present, *args, **options)
+
+
+def _skipping_gaps(name: str, loser: float, x: Any, y: Any) -> Any:
+    """fmax and fmin: where one argument is NaN, the other wins."""
+    x, y = arrays(x, y)
+    if type(x) is not Traced:
+        x, y = y, x
+    winner = apply(name, _fill_gaps(x, loser), y)
+    if type(y) is Traced or np.isnan(y):
+        return apply("where", x, winner, apply("isnan", y))
+    return winner
 
 
 def _power(x: Any, y: Any) -> Any:
     return apply("square", x) if type(y) is int and y == 2 else apply("power", x, y)
 
 
-def _logic(name: str, logical: str, *args: Any) -> Any:
+def _logic(symbol: str, bitwise: Any, logical: str, *args: Any) -> Any:
     """&, | and ~ are logic on truth values, and bit twiddling on anything else."""
     args = tuple(arrays(*args))
-    if all(np.asarray(x.node.value if type(x) is Traced else x).dtype == bool for x in args):
-        return apply(logical, *args)
-    tape = find(args, Traced)[0].tape
-    return tape.refuse(f"it takes {name} of integers")
+    traced = find(args, Traced)
+    tape = traced[0].tape
+    if not _varies(args):
+        return as_it_is(bitwise, args, {}, tape)
+    if any(np.asarray(value_of(x)).dtype != bool for x in args):
+        tape.refuse(f"it takes {symbol} of integers")
+    for x in traced:
+        is_comparison = x.node.op.elementwise and not x.node.op.backward
+        if not is_comparison:
+            tape.assume(facts.KIND, x.node)
+    return apply(logical, *args)
+
+
+def _remainder(x: Any, y: Any) -> Any:
+    if _varies(x, y):
+        return x - y * apply("floor", x / y)
+    return plain(x) % plain(y)
+
+
+def _polyval(p: Any, x: Any) -> Any:
+    total, *rest = p
+    if not rest:  # a constant still has a value for each x
+        return total + 0 * x
+    for coefficient in rest:
+        total = total * x + coefficient
+    return total
 
 
 def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -144,11 +212,16 @@ def _dot(x: Any, y: Any) -> Any:
 
 
 def _slogdet(x: Any) -> Any:
-    return call(_determinant_sign, (x,), {}, x.tape), apply("logdet", x)
+    return call(kernels.determinant_sign, (x,), {}, x.tape), apply("logdet", x)
 
 
-def _determinant_sign(x: Any) -> Any:
-    return np.linalg.slogdet(x)[0].astype(int)
+def _solve(a: Any, b: Any, *, assume_a: str | None = None, transposed: bool = False, **hints: Any) -> Any:
+    a, b = arrays(a, b)
+    if assume_a in ("sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
+        a.tape.assume(facts.SYMMETRY, a.node)  # SciPy then reads only one triangle
+    elif assume_a not in (None, "gen", "general"):
+        a.tape.refuse(f"the tracer has no rule for solve with assume_a={assume_a!r}")
+    return _matmul(np.linalg.inv(np.swapaxes(a, -1, -2) if transposed else a), b)
 
 
 def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
@@ -158,13 +231,17 @@ def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
     return x
 
 
-def _xlog(log: str, x: Any, y: Any) -> Any:
+def _xlog(log: str, edge: float, x: Any, y: Any) -> Any:
+    """x * log(y), but 0 where x is 0, even if y is at or past the `edge` of the log's domain."""
     x, y = arrays(x, y)
-    return x * apply(log, apply("where", 1.0, y, x == 0))
+    skipped = x == 0
+    if _varies(x):  # its slope at 0 is still log(y), wherever there is one
+        skipped = apply("logical_and", skipped, y <= edge)
+    return x * apply(log, apply("where", 1.0, y, skipped))
 
 
-def _same(x: Any, *_: Any, **__: Any) -> Any:
-    """For clean-ups that leave finite real numbers alone. If one does not, the trace fails to reproduce the loss."""
+def _same(x: Any) -> Any:
+    """For functions that leave real numbers alone."""
     return arrays(x)[0].copy()
 
 
@@ -185,23 +262,20 @@ FOLLOW.update(
         "norm": _norm,
         "diff": _diff,
         "reciprocal": lambda x: 1 / x,
-        "remainder": lambda x, y: (
-            x - y * apply("floor", x / y) if find((x, y), Traced)[0].node.varies else plain(x) % plain(y)
-        ),
+        "remainder": _remainder,
         "exp2": lambda x: 2.0**x,
         "log2": lambda x: apply("log", x) / math.log(2),
         "log10": lambda x: apply("log", x) / math.log(10),
-        "hypot": lambda x, y: apply("sqrt", x**2 + y**2),
+        "hypot": lambda x, y: apply("sqrt", _real(x) ** 2 + _real(y) ** 2),
         "arctanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
-        "polyval": lambda p, x: reduce(lambda total, c: total * x + c, p),
+        "polyval": _polyval,
         "softmax": _softmax,
         "log_softmax": lambda x, axis=None: x - _reduce("logsumexp", x, axis, keepdims=True),
         "log_expit": lambda x: -apply("logaddexp", 0.0, -x),
         "huber": lambda d, r: apply("where", r**2 / 2, d * (abs(r) - d / 2), abs(r) <= d),
         "logit": lambda p: apply("log", p / (1 - p)),
-        "ndtr": lambda x: (1 + apply("erf", x / math.sqrt(2))) / 2,
-        "xlogy": partial(_xlog, "log"),
-        "xlog1py": partial(_xlog, "log1p"),
+        "xlogy": partial(_xlog, "log", 0.0),
+        "xlog1py": partial(_xlog, "log1p", -1.0),
         "matmul": _matmul,
         "dot": _dot,
         "vdot": lambda x, y: _matmul(np.ravel(x), np.ravel(y)),
@@ -211,18 +285,19 @@ FOLLOW.update(
         "einsum": _einsum,
         "trace": lambda x: np.sum(np.diagonal(x), -1),
         "inv": partial(apply, "inv"),
-        "solve": lambda a, b, **hints: _matmul(np.linalg.inv(a), b),
+        "solve": _solve,
         "slogdet": _slogdet,
-        "det": lambda x: _slogdet(x)[0] * apply("exp", apply("logdet", x)),
-        "bitwise_and": partial(_logic, "&", "logical_and"),
-        "bitwise_or": partial(_logic, "|", "logical_or"),
-        "invert": partial(_logic, "~", "logical_not"),
+        "det": partial(apply, "det"),
+        "bitwise_and": partial(_logic, "&", np.bitwise_and, "logical_and"),
+        "bitwise_or": partial(_logic, "|", np.bitwise_or, "logical_or"),
+        "invert": partial(_logic, "~", np.invert, "logical_not"),
+        "nan_to_num": _nan_to_num,
+        "nansum": _nansum,
+        "nanmean": _nanmean,
+        "fmax": partial(_skipping_gaps, "maximum", -np.inf),
+        "fmin": partial(_skipping_gaps, "minimum", np.inf),
     }
 )
-FOLLOW.update(dict.fromkeys(("positive", "real", "conjugate", "nan_to_num"), _same))
-# Where the two would differ (on NaN), the trace fails to reproduce the loss, and is not used.
-ALIASES = {
-    "absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "float_power": "power",
-    "fmax": "maximum", "fmin": "minimum", "nansum": "sum", "nanmean": "mean",
-}  # fmt: skip
+FOLLOW.update(dict.fromkeys(("positive", "real", "conjugate"), _same))
+ALIASES = {"absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "float_power": "power"}
 FOLLOW.update({alias: FOLLOW[name] for alias, name in ALIASES.items()})

@@ -11,6 +11,11 @@ def unbroadcast(g: Any, x: Any) -> Any:
     return np.sum(g, axis=tuple(i for i, n in enumerate(np.shape(x)) if n == 1), keepdims=True)
 
 
+def fitted(g: Any, x: Any) -> Any:
+    """g in the shape of x, where either may have an axis of 1 that was broadcast against the other."""
+    return np.broadcast_to(unbroadcast(g, x), np.shape(x))
+
+
 def spread(g: Any, x: Any, axis: Any) -> Any:
     """Hand each entry of a reduction's result back to all the entries of x that went into it."""
     if axis is not None and np.ndim(g) < np.ndim(x):
@@ -22,6 +27,29 @@ def winners(x: Any, best: Any, axis: Any) -> Any:
     """1 where x is the max (or min). A tie shares the 1 equally."""
     hit = x == spread(best, x, axis)
     return hit / np.sum(hit, axis=axis, keepdims=True)
+
+
+def product_of_others(x: Any, axis: Any) -> Any:
+    """For each entry, the product of all the others. Dividing the whole product by it would fail at a zero."""
+    zero = x == 0
+    nonzero = np.where(zero, 1, x)
+    other_zeros = np.sum(zero, axis=axis, keepdims=True) - zero
+    return np.where(other_zeros, 0, np.prod(nonzero, axis=axis, keepdims=True) / nonzero)
+
+
+def cofactors(x: Any) -> Any:
+    """The slopes of det(x). A singular matrix has no inverse, so its cofactors come from its singular values."""
+    det = np.linalg.det(x)
+    if np.all(det != 0):
+        return np.expand_dims(det, (-1, -2)) * np.linalg.inv(x).mT
+    u, s, vt = np.linalg.svd(x)
+    sign = np.expand_dims(np.sign(np.linalg.det(u @ vt)), (-1, -2))
+    return sign * (u * np.expand_dims(product_of_others(s, -1), -2)) @ vt
+
+
+def determinant_sign(x: Any) -> Any:
+    """As an integer, since it has no slope."""
+    return np.linalg.slogdet(x)[0].astype(int)
 
 
 def scatter(g: Any, x: Any, index: Any) -> Any:

@@ -93,7 +93,7 @@ _binary("subtract", "x - y", "g", "-g", tex=r"\bar x = \bar u, \quad \bar y = -\
 _binary("multiply", "x * y", "g * y", "g * x", tex=r"\bar x = \bar u \, y, \quad \bar y = \bar u \, x")
 _binary("divide", "x / y", "g / y", "-g * out / y",
         tex=r"\bar x = \frac{\bar u}{y}, \quad \bar y = -\frac{\bar u \, u}{y}")
-_binary("power", "x ** y", "g * y * x ** (y - (y != 0))", "g * out * np.log(x + (x == 0))",
+_binary("power", "x ** y", "g * y * x ** (y - 1 + (y == 0))", "g * out * np.log(np.where(x == 0, 1.0, x))",
         tex=r"\bar x = \bar u \, y \, x^{y - 1}, \quad \bar y = \bar u \, u \log x")
 _unary("negative", "-g", r"-\bar u", "-x")
 _unary("square", "2 * g * x", r"2 \, \bar u \, x", "x ** 2")
@@ -115,10 +115,12 @@ _unary("arccos", "-g / np.sqrt(1 - x ** 2)", r"-\frac{\bar u}{\sqrt{1 - x^2}}", 
 _unary("arctan", "g / (1 + x ** 2)", r"\frac{\bar u}{1 + x^2}", tensorflow="tf.atan(x)")
 _unary("expit", "g * out * (1 - out)", r"\bar u \, u \, (1 - u)", "special.expit(x)", tensorflow="tf.sigmoid(x)")
 _unary("erf", "g * 2 / np.sqrt(np.pi) * np.exp(-x ** 2)", r"\bar u \, \frac{2}{\sqrt\pi} e^{-x^2}", "special.erf(x)")
+_unary("ndtr", "g * np.exp(-x ** 2 / 2) / np.sqrt(2 * np.pi)", r"\bar u \, \frac{e^{-x^2 / 2}}{\sqrt{2 \pi}}",
+       "special.ndtr(x)", frameworks="special.erfc(-x / 2 ** 0.5) / 2")  # 1 + erf would cancel in the left tail
 _unary("gammaln", "g * special.digamma(x)", r"\bar u \, \psi(x)", "special.gammaln(x)", tensorflow="tf.math.lgamma(x)")
 _binary("logaddexp", "np.logaddexp(x, y)", "g * np.exp(x - out)", "g * np.exp(y - out)",
         tex=r"\bar x = \bar u \, e^{x - u}, \quad \bar y = \bar u \, e^{y - u}",
-        tensorflow="tf.reduce_logsumexp(tf.stack([x + 0 * y, y + 0 * x]), 0)")
+        tensorflow="logaddexp(x, y)")
 
 # Kinks. On one, these rules take the middle of the two slopes.
 _unary("abs", "g * np.sign(x)", r"\bar u \, \mathrm{sign}(x)", kink="x == 0")
@@ -129,6 +131,9 @@ _binary("minimum", "np.minimum(x, y)", "g * np.heaviside(y - x, 0.5)", "g * np.h
 _row("where", "x, y, condition", "np.where(condition, x, y)", "np.where(condition, g, 0)", "np.where(condition, 0, g)",
      tex=r"\bar x = \bar u \, [c], \quad \bar y = \bar u \, [\neg c]", each=True,
      torch="torch.where(condition != 0, x, y)", tensorflow="tf.where(condition != 0, x, y)")
+_row("nan_to_num", "x, nan, posinf, neginf", "np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)",
+     "np.where(np.isfinite(x), g, 0)", tex=r"\bar x = \bar u \, [x \text{ is finite}]",
+     tensorflow="nan_to_num(x, nan, posinf, neginf)")
 
 # Steps. They are flat, so nothing flows back through them. In a framework, true and false are 1.0 and 0.0.
 for _name, _sign in {"less": "<", "less_equal": "<=", "greater": ">", "greater_equal": ">=", "equal": "==",
@@ -137,14 +142,15 @@ for _name, _sign in {"less": "<", "less_equal": "<=", "greater": ">", "greater_e
 _binary("logical_and", "np.logical_and(x, y)", frameworks="(x != 0) & (y != 0)")
 _binary("logical_or", "np.logical_or(x, y)", frameworks="(x != 0) | (y != 0)")
 _row("logical_not", "x", "np.logical_not(x)", each=True, frameworks="x == 0")
+_row("isnan", "x", "np.isnan(x)", each=True, tensorflow="tf.math.is_nan(x)")
 _row("sign", "x", "np.sign(x)", each=True, kink="x == 0")
 _row("floor", "x", "np.floor(x)", each=True, kink="x == out")
 
 # Reductions
 _reduction("sum", "spread(g, x, axis)", r"\bar u")
 _reduction("mean", "spread(g, x, axis) / (np.size(x) / np.size(out))", r"\frac{\bar u}{n}")
-_reduction("prod", "spread(g * out, x, axis) / x", r"\frac{\bar u \, u}{x_i}", kink="x == 0",
-           torch="x.prod().reshape([1] * x.ndim * keepdims) if axis is None else x.prod(axis, keepdims)")
+_reduction("prod", "spread(g, x, axis) * product_of_others(x, axis)", r"\bar u \prod_{j \ne i} x_j",
+           torch="prod(x, axes(x, axis), keepdims)")
 for _name in ("max", "min"):
     _reduction(_name, "spread(g, x, axis) * winners(x, out, axis)", r"\bar u \, [x_i = u]",
                kink="np.sum(x == spread(out, x, axis)) > np.size(out)",
@@ -163,12 +169,15 @@ _row("vecmat", "x, y", "x @ y", "y @ g", "np.outer(x, g)",
      tex=r"\bar x = y \, \bar u, \quad \bar y = x \, \bar u^\top",
      tensorflow="tf.linalg.matvec(y, x, transpose_a=True)")
 _row("matmul", "x, y", "x @ y", "g @ y.T", "x.T @ g", tex=r"\bar x = \bar u \, y^\top, \quad \bar y = x^\top \bar u")
-_row("einsum", "x, y, to_out, to_x, to_y", "np.einsum(to_out, x, y)", "np.einsum(to_x, g, y)", "np.einsum(to_y, g, x)",
-     tex=r"\bar x = \sum \bar u \, y, \quad \bar y = \sum \bar u \, x", tensorflow="tf.einsum(to_out, x, y)")
+_row("einsum", "x, y, to_out, to_x, to_y", "np.einsum(to_out, x, y)",
+     "fitted(np.einsum(to_x, g, y), x)", "fitted(np.einsum(to_y, g, x), y)",
+     tex=r"\bar x = \sum \bar u \, y, \quad \bar y = \sum \bar u \, x", tensorflow="einsum(to_out, x, y)")
 _row("inv", "x", "np.linalg.inv(x)", "-out.mT @ g @ out.mT",
      tex=r"\bar x = -u^\top \bar u \, u^\top", tensorflow="tf.linalg.inv(x)")
 _row("logdet", "x", "np.linalg.slogdet(x)[1]", "np.expand_dims(g, (-1, -2)) * np.linalg.inv(x).mT",
-     tex=r"\bar x = \bar u \, x^{-\top}", tensorflow="tf.math.log(tf.abs(tf.linalg.det(x)))")
+     tex=r"\bar x = \bar u \, x^{-\top}", tensorflow="tf.linalg.slogdet(x)[1]")
+_row("det", "x", "np.linalg.det(x)", "np.expand_dims(g, (-1, -2)) * cofactors(x)",
+     tex=r"\bar x = \bar u \, \mathrm{adj}(x)^\top", tensorflow="tf.linalg.det(x)")
 
 # Moving entries about: each slope goes back to where its entry came from.
 _MOVED = r"\bar x = \bar u \text{, moved back into place}"

@@ -78,8 +78,9 @@ class Program:
     params: list[Node]
     output: Node
     branches: list[Node] = field(default_factory=list)  # where Python chose a path by the parameters' values
-    conditions: list[Node] = field(default_factory=list)  # and where by the data or a hyperparameter
+    conditions: list[Node] = field(default_factory=list)  # and where by the data, or by one of facts.py
     fixed: bool = False  # Python read the data piece by piece, so the list suits this data only
+    read: list[Node] = field(default_factory=list)  # arrays whose entries stand in the list as plain numbers
 
     @cached_property
     def varying(self) -> list[Node]:

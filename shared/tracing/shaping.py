@@ -5,18 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import kernels
+from gradparity.shared.tracing import facts, kernels
 from gradparity.shared.tracing.functions import arrays, ndim, plain
-from gradparity.shared.tracing.operations import CALL
+from gradparity.shared.tracing.operations import CALL, INPUT
+from gradparity.shared.tracing.program import Node
 from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, as_it_is, call
+
+
+def _cast(x: Any, dtype: Any) -> Any:
+    return apply("cast", x, None if dtype is None else np.dtype(dtype).name)
+
+
+def _needs_cast(node: Node, dtype: Any) -> bool:
+    if not isinstance(node.value, np.ndarray | np.generic):
+        return True
+    if dtype is None:
+        return False
+    # Data that has this dtype now may have another when derived source is called.
+    is_literal = node.op is INPUT and node.name is None
+    return np.dtype(dtype) != node.value.dtype or not (node.active or is_literal)
 
 
 def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: Any = None) -> Any:
     if type(x) is not Traced and not isinstance(x, list | tuple):
         return np.array(x, dtype, ndmin=ndmin)
     (x,) = arrays(x)
-    if not isinstance(x.node.value, np.ndarray | np.generic) or (dtype is not None and np.dtype(dtype) != x.dtype):
-        x = apply("cast", x, np.dtype(dtype or type(x.node.value)).name)
+    if _needs_cast(x.node, dtype):
+        cast = partial(_cast, dtype=dtype)
+        x = cast(x) if copy else x.view_by(cast, lambda changed: changed)
     elif copy:
         x = x.__copy__()
     elif x.matrix:
@@ -32,6 +48,8 @@ def _matrix(x: Any, dtype: Any = None, copy: bool = False) -> Any:
 
 
 def _reshape(x: Any, shape: Any, order: str = "C") -> Any:
+    if order not in ("C", "F"):
+        x.tape.refuse(f"the tracer has no rule for order={order!r}")
     if order == "F":
         return _transpose(_reshape(_transpose(x), tuple(shape)[::-1] if isinstance(shape, tuple | list) else shape))
     shape = tuple(shape) if isinstance(shape, tuple | list) or ndim(shape) else (shape,)
@@ -78,7 +96,9 @@ def _padded_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
         "reflect",
     }:
         x.tape.refuse("the tracer has no rule for this padding")
-    return apply("concatenate", [np.zeros(1, x.dtype), _ravel(x)], 0)[function(_positions(x) + 1, *args, **options)]
+    return apply("concatenate", [np.zeros(1, x.node.value.dtype), _ravel(x)], 0)[
+        function(_positions(x) + 1, *args, **options)
+    ]
 
 
 def _join(name: str, parts: Any, axis: int | None = 0) -> Any:
@@ -98,6 +118,8 @@ def _column_stack(parts: Any) -> Any:
 
 
 def _item(x: Any, *index: Any) -> Any:
+    if not index and x.ndim:
+        x.tape.assume(facts.SHAPE, x.node)
     return x[index] if len(index) > 1 else _ravel(_array(x))[index[0] if index else 0]
 
 
@@ -106,7 +128,8 @@ def _tolist(x: Any) -> Any:
 
 
 def _fill_diagonal(x: Any, value: Any) -> None:
-    x[np.diag_indices(min(x.node.value.shape), x.ndim)] = value
+    shortest = call(np.min, (x.shape,), {}, x.tape)
+    x[(call(np.arange, (shortest,), {}, x.tape),) * x.ndim] = value
 
 
 def _added_at(x: Any, index: Any, values: Any) -> Any:
@@ -157,7 +180,7 @@ FOLLOW.update(
         ".A1": lambda x: _ravel(_array(x)),
         ".I": partial(apply, "inv"),
         ".copy": _method(lambda x, order=None: x.__copy__()),
-        ".astype": _method(lambda x, dtype, copy=True: apply("cast", x, np.dtype(dtype).name)),
+        ".astype": _method(lambda x, dtype, copy=True: _cast(x, np.dtype(dtype))),
         ".reshape": _method(lambda x, *shape, order="C": _reshape(x, _one(shape), order)),
         ".transpose": _method(lambda x, *axes: _transpose(x, _one(axes))),
         ".ravel": _method(lambda x, order="C": _flatten(x, order) if x.matrix else _ravel(x, order)),

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import shaping  # noqa: F401  (it fills FOLLOW)
+from gradparity.shared.tracing import facts, shaping  # noqa: F401  (shaping fills FOLLOW)
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.tracing.program import find, substitute
 from gradparity.shared.tracing.tape import Tape
@@ -71,7 +71,7 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     if name == "log" and len(args) == 2:
         return apply("log", args[0]) / apply("log", args[1])
-    if name in FOLLOW and name != "floor":
+    if name in FOLLOW and name not in ("floor", "remainder"):  # these two differ from NumPy's
         return FOLLOW[name](*args)
     return getattr(np, name)(*args) if name.startswith("is") else function(*args, **kwargs)
 
@@ -86,6 +86,22 @@ def _extreme(real: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     ):
         return real(items, **kwargs)
     return reduce(partial(apply, name), items)
+
+
+def _note_type(x: Any) -> None:
+    """Code may treat 2 and 2.0 differently: a count, or a fraction."""
+    if type(x) is Traced and not x.node.varies and not np.ndim(x.node.value):
+        x.tape.assume(facts.TYPE, x.node)
+
+
+def _isinstance(x: Any, kinds: Any) -> bool:
+    _note_type(x)
+    return isinstance(x, kinds)
+
+
+def _type_of(x: Any, *more: Any) -> Any:
+    _note_type(x)
+    return x.__class__ if type(x) is Traced else type(x, *more)
 
 
 class _Stacker:
@@ -132,6 +148,8 @@ class StandIns(Copier):
 
         return vars(builtins) | {
             "float": _type(float, partial(_number, float)),
+            "isinstance": _isinstance,
+            "type": _Type("type", (), {"real": type, "convert": staticmethod(_type_of)}),
             "len": length,
             "range": lambda *bounds: Range(*bounds) if find(bounds, Traced) else range(*bounds),
             "max": partial(_extreme, max, "maximum"),

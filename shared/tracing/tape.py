@@ -25,6 +25,8 @@ class Tape:
         self.branches: list[Node] = []
         self.conditions: list[Node] = []
         self.unruled: dict[Node, str] = {}  # harmless, unless the loss turns out to depend on one
+        self.assumed: set[tuple[Operation, Node]] = set()
+        self.read: set[Node] = set()
         self.fixed = False
         self.bytes = 0
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
@@ -42,7 +44,12 @@ class Tape:
     def record(self, op: Operation, args: tuple[Any, ...], shape_only: bool = False) -> Node:
         """Compute the operation, and remember it. A `shape_only` call ignores its arguments' values."""
         node = Node(op, args, None, False, False, Site.here(self.root, sys._getframe()))
-        node.value = _read_only(op.value(*arguments(node, {})))
+        try:
+            node.value = _read_only(op.value(*arguments(node, {})))
+        except Exception:  # if the user's code catches this, these values have chosen its path
+            for parent in find(args, Node):
+                self.reveal(parent)
+            raise
         if not shape_only:
             node.varies = any(parent.varies for parent in find(args, Node))
             sloped = node.varies and any(parent.active for parent in find(args[: len(op.backward)], Node))
@@ -67,6 +74,12 @@ class Tape:
         noted = self.branches if node.varies else self.conditions
         noted.append(Node(use, (node,), None, node.varies, False, Site.here(self.root, sys._getframe())))
         return node.value
+
+    def assume(self, fact: Operation, node: Node) -> None:
+        """Note that what is recorded next holds only while this fact about the node does."""
+        if (fact, node) not in self.assumed:
+            self.assumed.add((fact, node))
+            self.conditions.append(Node(fact, (node,), None, False, False, Site.here(self.root, sys._getframe())))
 
 
 def _read_only(value: Any) -> Any:

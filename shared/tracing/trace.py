@@ -42,6 +42,5 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
     if unruled := [reason for node, reason in tape.unruled.items() if node in used]:
         raise UntraceableError(unruled[0])
     branches = [branch for branch in tape.branches if branch in used]
-    return Program(
-        [node for node in tape.nodes if node in used], inputs, result.node, branches, tape.conditions, tape.fixed
-    )
+    nodes = [node for node in tape.nodes if node in used]
+    return Program(nodes, inputs, result.node, branches, tape.conditions, tape.fixed, list(tape.read))

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing.operations import CALL, OPERATIONS
+from gradparity.shared.tracing import facts
+from gradparity.shared.tracing.operations import CALL, INPUT, OPERATIONS
 from gradparity.shared.tracing.program import Node, find, substitute
 from gradparity.shared.tracing.tape import Tape
 
@@ -14,6 +15,8 @@ from gradparity.shared.tracing.tape import Tape
 FOLLOW: dict[str, Callable[..., Any]] = {}
 SHAPE_ONLY = {"shape", "size", "len", "zeros_like", "ones_like", "empty_like"}
 FLAT = {"ceil", "round", "around", "rint", "trunc", "heaviside", "floor_divide"}  # real results with no slope
+SQUEEZING = {"squeeze", "cov", "corrcoef"}  # how many axes the result has depends on the lengths
+OWN_DTYPE = {"zeros", "ones", "empty", "eye"}  # the result's dtype does not come from the data
 VIEWS = {"asarray", "array", "asmatrix", "matrix", "reshape", "ravel", "transpose", "fill_diagonal", "at", "copyto"}
 
 
@@ -21,6 +24,7 @@ class Traced:
     """Nodes never change. Writing to a Traced makes it point to a new one, as it does any array it is a view of."""
 
     __pandas_priority__ = __array_priority__ = 10_000
+    _hollow = False  # empty, so that nothing shows whether it is a view
 
     def __init__(self, tape: Tape, node: Node, matrix: bool = False) -> None:
         self.tape, self._node, self.matrix = tape, node, matrix
@@ -37,11 +41,18 @@ class Traced:
     def view_by(self, look: Callable[[Any], Any], restore: Callable[[Any], Any]) -> Any:
         """`look(self)`. If NumPy would share memory, `restore` makes the whole from a changed view."""
         result = look(self)
-        if type(result.node.value) is np.ndarray and np.may_share_memory(result.node.value, self.node.value):
-            result._view = (self, self.node, look, restore)
+        if type(result.node.value) is np.ndarray:
+            if np.may_share_memory(result.node.value, self.node.value):
+                result._view = (self, self.node, look, restore)
+            elif result.node.value.size == 0:  # it shares nothing now, but may at another length
+                result._hollow = True
         return result
 
     def become(self, new: Any) -> "Traced":
+        if self._hollow:
+            self.tape.assume(facts.SHAPE, self.node)
+        if _takes_dtype_from_data(self.node):  # an array of integers would round what is written to it
+            self.tape.assume(facts.KIND, self.node)
         if self._view is not None:
             base, _, look, restore = self._view
             self._view = (base, base.become(restore(new)).node, look, restore)
@@ -50,8 +61,14 @@ class Traced:
 
     def overwrite(self, new: Any) -> "Traced":
         """self[...] = new."""
-        same = type(new) is Traced and new.node.value.shape == self.node.value.shape and new.dtype == self.dtype
-        return self.become(new if same and type(new.node.value) is np.ndarray else apply("assign", self, new, ...))
+        return self.become(apply("assign", self, new, ...))
+
+    def update(self, new: Any) -> "Traced":
+        """The same, for a `new` that was computed from self, so that it needs no broadcasting at any length."""
+        now, then = new.node.value if type(new) is Traced else None, self.node.value
+        if type(now) is np.ndarray and now.shape == then.shape and now.dtype == then.dtype:
+            return self.become(new)
+        return self.overwrite(new)
 
     def _escape(self, how: str) -> Any:
         if self.node.active:
@@ -79,12 +96,17 @@ class Traced:
         return bool(self.tape.reveal(self.node))
 
     def __format__(self, spec: str) -> str:
-        return format(self.node.value, spec)
+        return format(self._for_text(), spec)
 
     def __repr__(self) -> str:
-        return str(self.node.value)
+        return str(self._for_text())
+
+    def _for_text(self) -> Any:
+        """Text made from a setting may be a key, as in params[f"W{depth}"]. Text made from a result is a message."""
+        return self.node.value if self.node.varies else self.tape.reveal(self.node)
 
     def __len__(self) -> int:
+        self.tape.assume(facts.LENGTH, self.node)
         return len(self.node.value)
 
     def __iter__(self) -> Iterator[Any]:
@@ -105,6 +127,7 @@ class Traced:
         index = _index(index)
         if not self.node.varies and not find(index, Traced) and np.ndim(entry := self.node.value[index]) == 0:
             self.tape.fixed = True
+            self.tape.read.add(self.node)
             return entry  # a loop over the data need not fill the tape
         result = self.view_by(lambda x: apply("index", x, index), lambda part: apply("assign", self, part, index))
         if self.matrix and result.ndim == 1:
@@ -120,6 +143,8 @@ class Traced:
         """An array's methods and attributes are the NumPy functions of the same names."""
         if name.startswith("_") or not hasattr(np.matrix if self.matrix else self.node.value, name):
             raise AttributeError(name)
+        if name in ("dtype", "itemsize") and not self.node.active:
+            self.tape.assume(facts.DTYPE, self.node)
         if name in ("dtype", "ndim", "flags", "itemsize"):
             return getattr(self.node.value, name)
         if f".{name}" in FOLLOW:
@@ -154,16 +179,29 @@ class Range:
         return self._range()[index]
 
 
+def _takes_dtype_from_data(node: Node) -> bool:
+    if node.active or node.op is OPERATIONS["assign"]:  # floats, or as it was before the last write
+        return False
+    return node.op is not CALL or node.args[0].__name__ not in OWN_DTYPE
+
+
 def _index(index: Any) -> Any:
     index = substitute(index, Range, lambda r: call(np.arange, r.bounds, {}, find(r.bounds, Traced)[0].tape))
     for part in find(index, Traced):
         if part.node.varies:  # which entries are picked, and even how many, depends on the parameters
             part.tape.reveal(part.node, OPERATIONS["index"])
+        elif np.ndim(part.node.value) > 1 and (part.node.op is INPUT or part.node.value.dtype == bool):
+            part.tape.assume(facts.KIND, part.node)  # a mask gives one axis, where positions give several
     return substitute(index, range, np.array)
 
 
 def nodes_of(args: Any) -> Any:
     return substitute(args, Traced, lambda x: x.node)
+
+
+def value_of(x: Any) -> Any:
+    """For the tracer's own eyes: nothing is noted."""
+    return substitute(x, Traced, lambda part: part.node.value)
 
 
 def operand(x: Any, tape: Tape) -> Any:
@@ -200,13 +238,24 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
         target = out[0] if type(out) is tuple else out
         if type(target) is not Traced:
             tape.refuse("it writes into an array that the tracer does not hold")
-        return target.overwrite(call(function, args, kwargs, tape))
+        if isinstance(function, np.ufunc) and "where" in kwargs:
+            return target.overwrite(_only_where(function, args, kwargs, target))
+        result = call(function, args, kwargs, tape)
+        return target.update(result) if any(arg is target for arg in args) else target.overwrite(result)
     traced = find((args, kwargs), Traced)
     if name in FOLLOW and (function.__name__ in VIEWS or any(x.node.varies or x.matrix for x in traced)):
         if type(args[0]) is not Traced and function.__name__ in VIEWS:
             args = (operand(args[0], tape), *args[1:])
         return FOLLOW[name](*args, **kwargs)
     return as_it_is(function, args, kwargs, tape)
+
+
+def _only_where(function: Any, args: Any, kwargs: dict[str, Any], target: Traced) -> Any:
+    """A ufunc with `where=` leaves the other entries of `out` alone. It is given 1 there, which does no harm."""
+    tape = target.tape
+    mask = operand(kwargs.pop("where"), tape)
+    harmless = [apply("where", arg, True, mask) if type(arg) is Traced or np.ndim(arg) else arg for arg in args]
+    return apply("where", call(function, harmless, kwargs, tape), target, mask)
 
 
 def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
@@ -222,12 +271,25 @@ def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> An
         if np.iscomplexobj(result):
             tape.refuse("it computes with complex numbers")
         tape.unruled[node] = f"the tracer has no rule for {name} ({node.place})"
-    if type(result) in (tuple, list):
-        return type(result)(Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result)))
-    numeric = type(result) in (int, float) or (
-        isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf"
-    )
-    return Traced(tape, node) if numeric else result
+    if name in SQUEEZING:
+        tape.assume(facts.RANK, node)
+    return _handed_back(node, tape)
+
+
+def _handed_back(node: Node, tape: Tape) -> Any:
+    """A call's result as the user's code gets it: traced if it is numbers, and otherwise noted as seen."""
+    result = node.value
+    if isinstance(result, tuple | list):
+        if isinstance(result, list):  # np.split may give another number of parts
+            tape.assume(facts.LENGTH, node)
+        parts = [Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result))]
+        return getattr(type(result), "_make", type(result))(parts)
+    if type(result) in (int, float) or (isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf"):
+        return Traced(tape, node)
+    if type(result) is bool:
+        return tape.reveal(node)
+    tape.read.update(parent for parent in find(node.args, Node) if not parent.varies)
+    return result
 
 
 def _install(symbol: str, name: str) -> None:
@@ -248,7 +310,7 @@ def _install(symbol: str, name: str) -> None:
         return FOLLOW[name](x, y) if name in FOLLOW else call(getattr(np, name), (x, y), {}, tape)
 
     def in_place(x: Traced, y: Any) -> Any:
-        return x.overwrite(forward(x, y)) if type(x.node.value) is np.ndarray else forward(x, y)
+        return x.update(forward(x, y)) if type(x.node.value) is np.ndarray else forward(x, y)
 
     setattr(Traced, f"__{symbol}__", forward)
     if symbol not in ("lt", "le", "gt", "ge", "eq", "ne"):

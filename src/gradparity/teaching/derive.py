@@ -12,7 +12,10 @@ from gradparity.checking.intake import calls
 from gradparity.checking.reading import Reading, reading
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
-from gradparity.teaching.writer import BRANCH, Writer
+from gradparity.shared.tracing.operations import CALL, OPERATIONS
+from gradparity.shared.tracing.program import Node, Program, find
+from gradparity.teaching.assumptions import BRANCH
+from gradparity.teaching.writer import Writer
 
 
 class Derivation(str):
@@ -46,8 +49,9 @@ def from_reading(read: Reading) -> Derivation:
     parameters = listed([place.name for place in objective.places])
     title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {parameters}."
     truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
-    for masked in (False, True):
-        writer = Writer(objective, read.program, masked)
+    # The masks make the source harder to read, so it goes without them where it can.
+    for masked in [True] if _leaves_data_out(read.program) else [False, True]:
+        writer = Writer(objective, read.program, masked, objective.code.upstream)
         derivation = Derivation(writer.source(title))
         at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
         derivation.notes = writer.notes()
@@ -58,6 +62,22 @@ def from_reading(read: Reading) -> Derivation:
                 )
             return derivation
     raise InputError("The source that was written out does not match the true gradient, so it is not shown.")
+
+
+def _leaves_data_out(program: Program) -> bool:
+    """Whether the loss has a way to skip entries by their data. Other data may have NaN in those entries."""
+    for node in program.varying:
+        if node.op in (OPERATIONS["nan_to_num"], OPERATIONS["isnan"]):
+            return True
+        if node.op in (OPERATIONS["where"], OPERATIONS["index"], OPERATIONS["assign"]):
+            if any(_is_data_mask(selector) for selector in find(node.args[-1], Node)):
+                return True
+    return False
+
+
+def _is_data_mask(node: Node) -> bool:
+    tests_for_gaps = node.op is CALL and node.args[0] is np.isfinite
+    return np.asarray(node.value).dtype == bool and (tests_for_gaps or not node.varies)
 
 
 def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance: Any) -> bool | None:

@@ -1,8 +1,8 @@
 """How derived source gets at each input of a trace: as an argument, a keyword, or a constant that it carries."""
 
 import inspect
-from collections.abc import Iterator
-from types import SimpleNamespace
+from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -10,25 +10,32 @@ import numpy as np
 from gradparity.checking.intake import calls
 from gradparity.checking.intake.subject import Objective
 from gradparity.shared.errors import InputError
-from gradparity.shared.tracing.copying import attributes
 from gradparity.shared.tracing.operations import INPUT
 from gradparity.shared.tracing.program import Node, Program
-from gradparity.shared.tracing.sites import is_users
-from gradparity.teaching.spelling import Names, literal
+from gradparity.teaching import guards
+from gradparity.teaching.arguments import Part, parts
+from gradparity.teaching.preconditions import form_of
+from gradparity.teaching.sharing import Key, key_of, reachable
+from gradparity.teaching.spelling import PLAIN, Names, literal
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it
-MAX_DEPTH = 8
-PLAIN = (bool, int, float, str, type(None))
 
 
 class Inputs:
-    def __init__(self, objective: Objective, program: Program) -> None:
+    def __init__(self, objective: Objective, program: Program, frozen: Collection[Node]) -> None:
+        """`frozen` holds the inputs whose numbers are built into the trace."""
         self.objective, self.program = objective, program
+        self.frozen = {key_of(node.origin, node.name) for node in frozen if not node.varies}
         code = objective.code
-        declared = {p.name: p for p in calls.parameters(code.loss.function)}
-        self.defaults = {n: p.default for n, p in declared.items() if n not in code.values and type(p.default) in PLAIN}
+        self.declared = {p.name: p.default for p in calls.parameters(code.loss.function) if not _takes_many(p)}
+        self.defaults = {
+            name: default
+            for name, default in self.declared.items()
+            if name not in code.values and default is not inspect.Parameter.empty
+        }
         self.values = code.values | self.defaults
-        own = sorted([*code.loss.sources, *self.defaults], key=lambda n: [*declared, n].index(n))
+        by_name = [*code.loss.keywords, *self.defaults]
+        own = [*code.loss.positional, *sorted(by_name, key=lambda name: [*self.declared, name].index(name))]
         self.names = Names(tuple(own))
         # The loss's own arguments, then any parameters that live elsewhere
         self.arguments = {name: name for name in own}
@@ -38,59 +45,118 @@ class Inputs:
         self.data: dict[str, Any] = {}  # globals that the loss read; they become keyword arguments
         self.opening: list[str] = []
         self.leaves: list[list[Node]] = []  # for each block of the parameters
-        self.pinned: dict[str, Any] = {}  # arguments whose values are built into the trace
-        self._parameters()
+        self.pinned: list[str] = []  # arguments whose values are built into the trace
+        self.shared: list[str] = []  # arguments that the loss also reaches another way
+        self.sources: dict[Key, str] = {}
+        self.default_sources = {name: self._default(name, default) for name, default in self.defaults.items()}
+        self._parameters(frozen)
         self._data([name for name in own if name not in objective.layout.trees])
+        self._globals()
 
-    def _parameters(self) -> None:
-        nodes = iter(self.program.params)
-        for owner, blocks in self.objective.layout.blocks_of.items():
+    def _default(self, name: str, default: Any) -> str:
+        """A default that source cannot spell stands as `...`, which means the one that was traced."""
+        if type(default) in (*PLAIN, np.float64):
+            return literal(default, repr)
+        if type(default) is np.ndarray and default.dtype.kind in "biuf" and default.size <= MAX_EMBEDDED:
+            return self.embed(f"default_{name}", default)
+        return "..."
+
+    def _parameters(self, frozen: Collection[Node]) -> None:
+        layout, supply = self.objective.layout, iter(self.program.params)
+        trees = layout.assemble([block.original for block in layout.blocks])
+        for owner, blocks in layout.blocks_of.items():
+            self._containers(self.arguments[owner], trees[owner], [block.path for block in blocks])
             for block in blocks:
                 access = self.arguments[owner] + "".join(f"[{key!r}]" for key in block.path)
-                indices = list(np.ndindex(block.shape)) if type(block.original) is list else [()]
-                self.leaves.append([next(nodes) for _ in indices])
+                is_list = type(block.original) is list  # each of its numbers is a parameter of its own
+                indices = list(np.ndindex(block.shape)) if is_list else [()]
+                self.leaves.append([next(supply) for _ in indices])
+                if is_list and len(block.shape) > 1:  # with another layer it may have no shape to compare
+                    self.opening.append(guards.same_length(access, block.original))
+                # What was worked out from a parameter and then built in can only have come from its shape.
+                if is_list or self.leaves[-1][0] in frozen:
+                    what = f"{access} of shape {block.shape}"
+                    self.opening.append(guards.require(f"np.shape({access}) == {block.shape}", what))
                 for node, index in zip(self.leaves[-1], indices, strict=True):
                     source = access + "".join(f"[{i}]" for i in index)
+                    form = form_of(block.original if isinstance(block.original, np.matrix) else node.value)
                     self.variables[node] = source if source.isidentifier() else self.names.fresh(node.name or "")
-                    self.opening.append(f"{self.variables[node]} = np.asarray({source}, float)")
+                    self.opening.append(f"{self.variables[node]} = as_parameter({source!r}, {source}, {form!r})")
+
+    def _containers(self, access: str, tree: Any, paths: list[tuple[Any, ...]]) -> None:
+        """Another layer or another key among the parameters would otherwise be passed over in silence."""
+        if paths == [()]:
+            return
+        if type(tree) in (list, tuple):
+            self.opening.append(guards.same_length(access, tree))
+        else:
+            self.opening += guards.same_container(access, tree)
+        below: dict[Any, list[tuple[Any, ...]]] = {}
+        for path in paths:
+            below.setdefault(path[0], []).append(path[1:])
+        for key, rest in below.items():
+            self._containers(f"{access}[{key!r}]", tree[key], rest)
 
     def _data(self, arguments: list[str]) -> None:
-        sources: dict[tuple[int, str | None], str] = {}
-        for access, name, leaf in (found for n in arguments for found in _leaves(n, n, self.values[n], 0)):
-            is_array = type(leaf) in (np.ndarray, np.matrix) and leaf.dtype.kind in "biuf"
-            if is_array or (name and type(leaf) in (int, float, np.float64)):
-                key = id(leaf), None if is_array else name
-                if key not in sources and not (is_array and self.program.fixed):
-                    sources[key] = f"np.asarray({access})" if type(leaf) is np.matrix else access
-                    continue
-                if key in sources:  # one object under two names: the trace cannot tell them apart
-                    self.opening += guard(access, sources[key], f"{access} equal to {sources[key]}")
-                    continue
-                sources[key] = f"np.asarray({access})"
-            self.pinned[access] = leaf
+        found: list[Part] = []
+        for name in arguments:
+            if self.default_sources.get(name) == "...":
+                condition = f"{name} is ... or {guards.is_same(name, self.values[name])}"
+                self.opening.append(guards.require(condition, f"the {name} that was traced"))
+                self.pinned.append(name)
+            else:
+                found += parts(name, name, self.values[name])
+        elsewhere = self._reached_elsewhere(found)
+        for part in found:
+            if part.role == "container":
+                self.opening += guards.same_container(part.access, part.value)
+            elif part.role == "built in" or part.key in self.frozen:
+                self._pin(part, f"the {part.access} that was traced")
+                self.pinned.append(part.access)
+            elif part.key in elsewhere:
+                self._pin(part, f"the {part.access} that was traced, which the loss also reaches another way")
+                self.shared.append(part.access)
+            else:
+                self._follow(part)
+
+    def _reached_elsewhere(self, found: list[Part]) -> Counter[Key]:
+        built_in = [part.value for part in found if part.role == "built in"]
+        met = reachable([self.objective.code.loss.function, *built_in])
+        # An argument's own default is no other way to it.
+        spelled = [name for name in self.declared if self.default_sources.get(name) != "..."]
+        return met - Counter(key_of(self.declared[name], name) for name in spelled)
+
+    def _pin(self, part: Part, what: str) -> None:
+        value = part.value
+        if type(value) is np.float64:  # as a default it is spelled as a plain float
+            self.opening.append(guards.require(f"np.array_equal({part.access}, {literal(value, repr)})", what))
+        else:
+            self.opening.append(guards.same_value(part.access, value, what))
+        if part.role == "followed":
+            self.sources.setdefault(part.key, _as_array(part))
+
+    def _follow(self, part: Part) -> None:
+        self.opening.append(guards.same_form(part.access, part.value))
+        first = self.sources.setdefault(part.key, _as_array(part))
+        if first != _as_array(part):  # one object under two names: the trace cannot tell them apart
+            condition = f"np.array_equal({part.access}, {first}, equal_nan=True)"
+            self.opening.append(guards.require(condition, f"{part.access} equal to {first}, as it was when traced"))
+
+    def _globals(self) -> None:
         for node in self.program.nodes:
             if node.op is INPUT and not node.varies:
-                key = id(node.origin), None if isinstance(node.origin, np.ndarray) else node.name
-                if key not in sources:
-                    replaceable = bool(node.name) and not self.program.fixed
-                    sources[key] = self.embed(node.name or "constant", node.value, replaceable)
-                self.variables[node] = sources[key]
-        for access, leaf in self.pinned.items():
-            if callable(leaf):
-                now, then = f"getattr({access}, '__name__', None)", repr(getattr(leaf, "__name__", None))
-            elif type(leaf) in PLAIN:
-                now, then = access, literal(leaf, repr)
-            elif np.asarray(leaf).dtype.kind in "biufU":
-                now, then = access, self.embed(f"traced_{access}", np.asarray(leaf))
-            else:
-                now, then = f"repr({access})", repr(repr(leaf))
-            self.opening += guard(now, then, f"the {access} that was traced")
+                key = key_of(node.origin, node.name)
+                if key not in self.sources:
+                    replaceable = bool(node.name) and key not in self.frozen
+                    self.sources[key] = self.embed(node.name or "constant", node.value, replaceable)
+                self.variables[node] = self.sources[key]
 
     def embed(self, wish: str, value: Any, replaceable: bool = False) -> str:
         name = self.names.fresh(wish)
         if replaceable:
             self.data[name] = value
-        if np.size(value) <= MAX_EMBEDDED:
+        pieces = value if isinstance(value, tuple | list) else [value]
+        if sum(map(np.size, pieces)) <= MAX_EMBEDDED:
             self.constants[name] = literal(value, repr)
         elif not replaceable:
             raise InputError(
@@ -98,37 +164,29 @@ class Inputs:
             )
         return name
 
+    def keyword_guards(self, needed: set[str]) -> list[str]:
+        return [guards.same_form(name, value) for name, value in self.data.items() if name in needed]
+
     def signature(self, needed: set[str]) -> str:
-        parts = [f"{n}={literal(self.defaults[n], repr)}" if n in self.defaults else n for n in self.arguments.values()]
-        keywords = [f"{name}={name}" if name in self.constants else name for name in self.data if name in needed]
-        # Python allows no argument without a default after one with, unless both go by name.
-        late = next(
-            (i for i, part in enumerate(parts) if "=" not in part and any("=" in p for p in parts[:i])), len(parts)
-        )
-        by_name = parts[late:] + keywords
-        return ", ".join(parts[:late] + ["*"] * bool(by_name) + by_name)
+        by_position: list[str] = []
+        by_name: list[str] = []
+        after_default = False
+        for name in self.arguments.values():
+            has_default = name in self.default_sources
+            text = f"{name}={self.default_sources[name]}" if has_default else name
+            # Python allows no argument without a default after one with, unless it goes by name.
+            if by_name or (after_default and not has_default):
+                by_name.append(text)
+            else:
+                by_position.append(text)
+            after_default |= has_default
+        by_name += [f"{name}={name}" if name in self.constants else name for name in self.data if name in needed]
+        return ", ".join([*by_position, "*", *by_name] if by_name else by_position)
 
 
-def guard(now: str, then: str, what: str) -> list[str]:
-    """Source that is right only under a condition refuses to run without it."""
-    return [
-        f"if not np.array_equal({now}, {then}):",
-        f"    raise ValueError({f'This source holds only for {what}.'!r})",
-    ]
+def _takes_many(parameter: inspect.Parameter) -> bool:
+    return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
 
 
-def _leaves(access: str, name: str | None, value: Any, depth: int) -> Iterator[tuple[str, str | None, Any]]:
-    """All that is in an argument: how to reach it, and the name under which the tracer met it."""
-    children: list[tuple[str, str | None, Any]] = []
-    if isinstance(value, dict):
-        children = [(f"[{key!r}]", key if isinstance(key, str) else None, item) for key, item in value.items()]
-    elif isinstance(value, tuple | list) and any(isinstance(item, np.ndarray | dict) for item in value):
-        yield f"len({access})", None, len(value)
-        children = [(f"[{i}]", None, item) for i, item in enumerate(value)]
-    elif (is_users(type(value)) or type(value) is SimpleNamespace) and not inspect.isroutine(value):
-        children = [(f".{key}", key, item) for key, item in attributes(value).items()]
-    if not children or depth > MAX_DEPTH:
-        yield access, name, value
-        return
-    for step, key, item in children:
-        yield from _leaves(access + step, key, item, depth + 1)
+def _as_array(part: Part) -> str:
+    return f"np.asarray({part.access})" if type(part.value) is np.matrix else part.access

@@ -11,8 +11,9 @@ import numpy as np
 
 from gradparity.shared.tracing import kernels
 from gradparity.shared.tracing.program import Node
+from gradparity.teaching.copied import HELPERS, IMPORTS
 
-HELPERS = [name for name, thing in vars(kernels).items() if getattr(thing, "__module__", "") == kernels.__name__]
+PLAIN = (bool, int, float, str, type(None))
 # What to call a result that the user did not name
 NOUNS = {
     "add": "added", "subtract": "gap", "multiply": "product", "divide": "ratio", "negative": "negated",
@@ -25,7 +26,7 @@ class Names:
     """Hands out valid identifiers, each once."""
 
     def __init__(self, reserved: tuple[str, ...] = ()) -> None:
-        self.taken = {"np", "special", "gradient", *HELPERS, *keyword.kwlist, *dir(builtins), *reserved}
+        self.taken = {"gradient", *IMPORTS, *HELPERS, *keyword.kwlist, *dir(builtins), *reserved}
 
     def fresh(self, wish: str) -> str:
         base = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_") or "value"
@@ -49,6 +50,19 @@ def function_name(function: Any) -> str | None:
     return "len" if function is len else None
 
 
+def has_literal(value: Any) -> bool:
+    """Whether `literal` can spell this."""
+    if type(value) in (tuple, list):
+        return all(map(has_literal, value))
+    if type(value) is slice:
+        return has_literal((value.start, value.stop, value.step))
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return value.dtype.kind in "biufU"
+    if isinstance(value, type):
+        return value in (bool, int, float) or issubclass(value, np.generic)
+    return type(value) in (*PLAIN, Node, range) or value is ... or isinstance(value, np.dtype)
+
+
 def literal(value: Any, node: Callable[[Node], str]) -> str:
     """Source for a plain value, with `node` spelling any node inside it."""
 
@@ -58,6 +72,8 @@ def literal(value: Any, node: Callable[[Node], str]) -> str:
     if type(value) is Node:
         return node(value)
     if isinstance(value, np.ndarray):
+        if value.size == 0:  # an empty list would lose the shape
+            return f"np.zeros({value.shape}, {value.dtype.str!r})"
         if value.dtype.kind == "U":
             return f"np.array({value.tolist()!r}, {value.dtype.str!r})"
         numbers = re.sub(r"\b(inf|nan)\b", r"np.\1", repr(value.tolist()))

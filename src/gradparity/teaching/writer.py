@@ -1,6 +1,6 @@
 """Write a traced loss's gradient out as a standalone NumPy module, from the rules in the operation table."""
 
-import inspect
+import ast
 import itertools
 import re
 import textwrap
@@ -12,14 +12,13 @@ import numpy as np
 from gradparity.checking.intake.subject import Objective
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed, printable
-from gradparity.shared.tracing import kernels
 from gradparity.shared.tracing.operations import CALL, INPUT
-from gradparity.shared.tracing.program import Node, Program, find
-from gradparity.teaching import spelling
-from gradparity.teaching.inputs import Inputs, guard
+from gradparity.shared.tracing.program import Node, Program, ancestors, find
+from gradparity.teaching import copied, spelling
+from gradparity.teaching.assumptions import Assumptions
+from gradparity.teaching.broadcasts import Broadcasts
+from gradparity.teaching.inputs import Inputs
 from gradparity.teaching.spelling import NOUNS, filled, literal
-
-BRANCH = "the branch that was traced"
 
 
 class _Source(str):
@@ -29,15 +28,19 @@ class _Source(str):
 
 
 class Writer:
-    def __init__(self, objective: Objective, program: Program, masked: bool) -> None:
-        """With `masked`, a branch that `where` did not choose passes on 0 even if its own slope is NaN."""
+    def __init__(self, objective: Objective, program: Program, masked: bool, upstream: Any = None) -> None:
+        """With `masked`, a branch that `where` did not choose passes on 0 even if its own slope is NaN.
+
+        If the function gives an array, the program ends in `sum(array * upstream)`.
+        """
         self.objective, self.program, self.masked = objective, program, masked
-        self.inputs = Inputs(objective, program)
+        self.assumptions = Assumptions(program, upstream)
+        self.broadcasts = Broadcasts(program)
+        # Source cannot make these calls, so it carries their results, which hold only for what went in.
+        self.carried = {node for node in program.nodes if node.op is CALL and not _can_call(node)}
+        frozen = {node for node in ancestors([*program.read, *self.carried]) if node.op is INPUT}
+        self.inputs = Inputs(objective, program, frozen)
         self.names, self.variables = self.inputs.names, self.inputs.variables
-        # Values that Python decided something by. An index needs no guard, since the source works it out afresh.
-        decisions = [*program.branches, *program.conditions]
-        self.decided = {d.args[0]: d.place for d in decisions if d.op is CALL and d.value is None}
-        self.fixed = program.fixed
         self._name_results()
 
     def _name_results(self) -> None:
@@ -49,12 +52,12 @@ class Writer:
             # One expression can make several nodes, and its name belongs to the last.
             last = node not in following or following[node].site != node.site
             wish = node.site.variable if node.site and last else None
-            if node.op is CALL and spelling.function_name(node.args[0]) is None:
-                if node.varies or any(np.ndim(parent.value) for parent in find(node.args, Node)):
+            if node in self.carried:
+                if node.varies:
                     raise InputError(f"Standalone source cannot call {node.quote()}.")
-                self.variables[node], self.fixed = self.inputs.embed(wish or "constant", node.value), True
-            elif node.active or wish or (uses[node] > 1 and np.ndim(node.value)):
-                usual = "loss" if node is self.program.output else NOUNS.get(node.op.name, node.op.name)
+                self.variables[node] = self.inputs.embed(wish or "constant", node.value)
+            elif node.active or wish or (uses[node] > 1 and isinstance(node.value, np.ndarray)):
+                usual = "loss" if node is self.assumptions.result else NOUNS.get(node.op.name, node.op.name)
                 self.variables[node] = self.names.fresh(wish or ("value" if node.op is CALL else usual))
 
     def _spell(self, node: Node) -> str:
@@ -70,13 +73,12 @@ class Writer:
         return filled(f"{spelling.function_name(function)}({', '.join(parts)})", {})
 
     def _forward(self, needed: set[str]) -> list[str]:
-        """The steps that lead to the `needed` names, which it adds to, and a guard where Python made a decision."""
+        """The steps that lead to the `needed` names, which it adds to, and a guard for each assumption."""
         steps = []
         for node in reversed(self.program.nodes):
-            if node in self.decided:
-                value = self.inputs.embed("traced", node.value) if np.ndim(node.value) else literal(node.value, repr)
-                steps.append(guard(filled(self._spell(node), {}), value, f"{BRANCH} ({self.decided[node]})"))
-                needed |= _words(steps[-1][:1])
+            if node in self.assumptions.about:
+                steps.append(self.assumptions.guards(node, self._spell(node)))
+                needed |= _words(steps[-1])
             name = self.variables.get(node)
             if node.op is not INPUT and name in needed and name not in self.inputs.constants:
                 steps.append([f"{name} = {self._expression(node)}"])
@@ -89,15 +91,15 @@ class Writer:
             return share
         if self.masked and re.search(r"\b(x|y|out)\b", rule):
             share = f"np.where({g} == 0, 0, {share})"
-        others = [arg for arg in find(node.args, Node) if arg is not part and np.ndim(arg.value)]
-        if others and np.ndim(part.value) and 1 in node.value.shape:  # an axis of 1 may or may not be a broadcast
-            return f"unbroadcast({share}, {self.variables[part]})"
-        return spelling.summed_to(share, node.value.shape, part.value.shape)
+        if not self.broadcasts.may_stretch(part, node):
+            return share
+        return f"unbroadcast({share}, {self.variables[part]})" if np.ndim(part.value) else f"np.sum({share})"
 
     def _backward(self) -> list[str]:
-        output = self.program.output
-        adjoint = {output: self.names.fresh(f"d{self._spell(output)}")}
-        lines = [f"{adjoint[output]} = {f'np.ones({output.value.shape})' if np.ndim(output.value) else 1.0}"]
+        output = self.assumptions.result
+        adjoint = {output: self.names.fresh(f"d{self.variables.get(output, 'loss')}")}
+        seed = f"np.ones(np.shape({self._spell(output)}))" if np.ndim(output.value) else "1.0"
+        lines = [f"{adjoint[output]} = {seed}"]
         for node in reversed(self.program.varying):
             if node not in adjoint or not node.active:
                 continue
@@ -111,7 +113,8 @@ class Writer:
                         else:
                             adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
                         lines.append(f"{adjoint[part]} = {share}")
-        return [*lines, f"return {self._result(adjoint)}"]
+        slopes = [adjoint[node] for node in self.program.params if node in adjoint]
+        return [*lines, "", f"require_slopes({', '.join(slopes)})", f"return {self._result(adjoint)}"]
 
     def _result(self, adjoint: dict[Node, str]) -> str:
         leaves = []
@@ -121,38 +124,56 @@ class Writer:
         return ", ".join(repr(_builtin(tree)) for tree in self.objective.layout.assemble(leaves).values())
 
     def notes(self) -> list[str]:
-        notes = []
-        if places := list(dict.fromkeys(self.decided.values())):
-            notes.append(f"Python chose a path by a value ({listed(places, 3)}), so this holds only on {BRANCH}.")
-        if self.fixed:
+        notes = self.assumptions.notes()
+        if self.program.read:
             notes.append("Python read the data a row or a number at a time, so this holds only for that data.")
+        if self.carried:
+            places = sorted({node.place for node in self.carried})
+            notes.append(f"This carries the result of a call that it cannot repeat ({listed(places, 3)}).")
         if self.inputs.pinned:
-            notes.append(f"This holds only for the {listed(list(self.inputs.pinned))} that it was traced with.")
+            notes.append(f"This holds only for the {listed(self.inputs.pinned)} that it was traced with.")
+        if self.inputs.shared:
+            notes.append(
+                f"The loss also reaches {listed(self.inputs.shared)} another way, such as by a global, so this holds "
+                "only for the traced values. Derive it with a copy as the argument to lift that."
+            )
         return notes
 
     def source(self, title: str) -> str:
-        backward, notes = self._backward(), self.notes()
-        needed = _words([*self.inputs.opening, *backward])
-        lines = [*self.inputs.opening, "", "# Forward", *self._forward(needed)]
-        body = "\n".join([*lines, "", "# Backward: dx is the slope of the loss with respect to x", *backward])
-        about = printable("\n\n".join([title, *map(textwrap.fill, notes)])).replace("\\", "\\\\").replace('"', "'")
-        helpers: dict[str, str] = {}
-        for name in reversed(spelling.HELPERS * 2):  # twice, since helpers use each other
-            if re.search(rf"\b{name}\(", body + "".join(helpers.values())):
-                helpers[name] = re.sub(r": Any| -> Any", "", inspect.getsource(getattr(kernels, name))).strip()
-        constants = [f"{name} = {_wrapped(text)}" for name, text in self.inputs.constants.items() if name in needed]
-        parts = [
-            "import numpy as np" + "\nfrom scipy import special" * ("special." in body),
-            *["\n".join(["# The data, as it was traced", *constants])] * bool(constants),
-            f"def gradient({self.inputs.signature(needed)}):\n"
-            + textwrap.indent(f'"""{about}{chr(10) * bool(notes)}"""\n{body}', "    "),
-            *helpers.values(),
+        backward = self._backward()
+        needed = _words([*self.inputs.opening, *self.inputs.default_sources.values(), *backward])
+        forward = self._forward(needed)
+        lines = [
+            _docstring(title, self.notes()),
+            *self.inputs.opening,
+            *self.inputs.keyword_guards(needed),
+            "",
+            "# Forward",
+            *forward,
+            "",
+            "# Backward: dx is the slope of the loss with respect to x",
+            *backward,
         ]
-        return "\n\n\n".join(parts) + "\n"
+        function = f"def gradient({self.inputs.signature(needed)}):\n" + textwrap.indent("\n".join(lines), "    ")
+        constants = [f"{name} = {_wrapped(text)}" for name, text in self.inputs.constants.items() if name in needed]
+        if constants:
+            constants.insert(0, "# The data, as it was traced")
+        return copied.module("\n".join(constants), function, self.inputs.arguments.values())
+
+
+def _can_call(node: Node) -> bool:
+    function, args, kwargs = node.args
+    return spelling.function_name(function) is not None and spelling.has_literal([*args, *kwargs.values()])
+
+
+def _docstring(title: str, notes: list[str]) -> str:
+    text = printable("\n\n".join([title, *map(textwrap.fill, notes)])).replace("\\", "\\\\").replace('"', "'")
+    return f'"""{text}\n"""' if notes else f'"""{text}"""'
 
 
 def _words(lines: list[str]) -> set[str]:
-    return {word for line in lines if not line.startswith("#") for word in re.findall(r"\w+", line)}
+    """The names that these lines use. Comments and messages do not count."""
+    return {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
 
 
 def _wrapped(numbers: str) -> str:
