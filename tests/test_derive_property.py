@@ -1,7 +1,10 @@
 """Derived source, called with other inputs than it was traced with, gives the true gradient or raises ValueError."""
 
+import re
+
 import numpy as np
 import pytest
+import scipy.special as sp  # noqa: F401  (the losses use it)
 
 import gradparity as gp
 
@@ -152,7 +155,10 @@ def trial(seed):
     rows, columns = rng.choice([1, 2, 3, 5]), rng.choice([1, 2, 3])
     try:
         gradient = gp.derive(loss, *inputs(rng, rows, columns, oddness=0.3), wrt="w").function
-    except gp.InputError:
+    except gp.InputError as error:
+        # The pieces may not fit these inputs, or may make a constant loss. Nothing else excuses a refusal.
+        if not re.search("raised (Value|Index|Type)Error|at your point|numerical derivative", str(error)):
+            raise
         return 0, 0
     right = raised = 0
     for _ in range(16):
