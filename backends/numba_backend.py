@@ -1,22 +1,23 @@
 """The ceiling: the hand-derived gradient, compiled, threaded and vectorised. It uses no autodiff."""
 
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
 from gradparity.backends.base import State
-from gradparity.backends.numba_kernels import simd, training
+from gradparity.backends.numba_kernels import handover, simd, training
 from gradparity.backends.numpy_backend import NumpyTrainer
 from gradparity.shared.plan import Plan, Stage
 from gradparity.shared.problem import MODELS
 from gradparity.shared.types import Array, Params
 
 BLOCK_BYTES = 2**14  # of X, unless 32 rows are more: the block stays in the cache between the two products
-WORK_PER_THREAD = 20_000  # below this, waking a thread costs more than it saves
+WORK_PER_THREAD = 20_000  # below this, sharing a step costs more than it saves
+WORK_PER_START = 1_000_000  # the same for starting one, over a whole call
 ALL_ROWS = np.empty((1, 0), np.int32)
-_ONE_AT_A_TIME = threading.Lock()  # Numba's fallback thread pool aborts if it is entered twice
 
 
 class NumbaTrainer(NumpyTrainer):
@@ -41,7 +42,9 @@ class NumbaTrainer(NumpyTrainer):
         for packed, params in zip(state, arrays, strict=False):
             packed[:, :d], packed[:, -1] = params["W"].T, params.get("b", 0)
         rows = batches.shape[1] or n
-        parts = max(1, min(numba.get_num_threads(), rows * (d + 8) * k // WORK_PER_THREAD, rows // 16))
+        work = rows * (d + 8) * k
+        parts = max(1, min(_thread_limit(), work // WORK_PER_THREAD, rows // 16))
+        threads = max(1, min(parts, work * len(table) // WORK_PER_START))
         space = (
             _aligned((parts, k, self.wide), self.dtype),
             _aligned((parts, k, self.tall), self.dtype),
@@ -51,8 +54,8 @@ class NumbaTrainer(NumpyTrainer):
         )
         losses = np.empty(len(table))
         settings = MODELS.index(problem.model), problem.reduction == "mean", problem.l2, problem.intercept
-        with _ONE_AT_A_TIME:
-            training.train(self.X, self.y, *settings, kind, state, table.astype(self.dtype), batches, space, losses)
+        arguments = self.X, self.y, *settings, kind, state, table.astype(self.dtype), batches, space, losses
+        _in_threads(training.train, arguments, parts, threads)
         return state, space[0][0], losses
 
     def _unpacked(self, packed: Array) -> Params:
@@ -71,6 +74,34 @@ class NumbaTrainer(NumpyTrainer):
         packed, _, losses = self._run(training.UPDATES.index(update), arrays, stage.coefficients, batches)
         params, *rest = map(self._unpacked, packed[: len(arrays)])
         return (params, {name: tuple(slot[name] for slot in rest) for name in params}), losses
+
+
+def _thread_limit() -> int:
+    """What Numba would use. Asking it outright would start its pool."""
+    try:
+        numba.threading_layer()
+    except ValueError:  # not started, so nobody has called set_num_threads
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
+
+
+def _in_threads(kernel: Callable[..., None], arguments: tuple[Any, ...], parts: int, threads: int) -> None:
+    """Run `kernel` with helpers that end with the call.
+
+    Numba's own pool is OpenMP's, which does not survive a fork, and whose thread count torch shares.
+    """
+    board = handover.new_board(parts)
+    helpers = []
+    try:
+        for thread in range(1, threads):
+            helper = threading.Thread(target=kernel, args=(thread, board, *arguments), daemon=True)
+            helper.start()
+            helpers.append(helper)
+        kernel(0, board, *arguments)
+    finally:
+        handover.close(board)
+        for helper in helpers:
+            helper.join()
 
 
 def _aligned(shape: tuple[int, int, int], dtype: str) -> Array:

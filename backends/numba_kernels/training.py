@@ -3,10 +3,9 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-from numba import njit, prange
+from numba import njit
 
-from gradparity.backends.numba_kernels import losses, products
+from gradparity.backends.numba_kernels import handover, losses, products
 from gradparity.backends.numba_kernels.compiling import inner
 from gradparity.backends.numba_kernels.simd import lanes, load, pointer, store, total, zeros
 from gradparity.shared import updates
@@ -62,25 +61,14 @@ def _share(part: int, X: Any, y: Any, rows: Any, n: int, model: int, backward: b
     sums[part] = loss
 
 
-def _all_shares(
-    X: Any,
-    y: Any,
-    rows: Any,
-    n: int,
-    model: int,
-    backward: bool,
-    W: Any,
-    dWs: Any,
-    zs: Any,
-    targets: Any,
-    offsets: Any,
-    sums: Any,
-) -> None:
-    for part in prange(len(sums)):
-        _share(np.intp(part), X, y, rows, n, model, backward, W, (dWs, zs, targets, offsets, sums))
-
-
-_threaded = inner(_all_shares, parallel=True, forceinline=False)
+@inner
+def _batch(batches: Any, t: int, all_rows: int) -> tuple[Any, int]:
+    """The rows of step t (none stands for all), and how many they are."""
+    rows = batches[t if batches.shape[1] else 0]
+    n = len(rows) or all_rows
+    while len(rows) and rows[n - 1] < 0:
+        n -= 1
+    return rows, n
 
 
 @inner
@@ -105,6 +93,8 @@ def _update(kind: int, size: int, w: Any, g: Any, m: Any, v: Any, c: Any) -> Non
 
 @njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)  # type: ignore[untyped-decorator]
 def train(
+    thread: int,
+    board: Any,
     X: Any,
     y: Any,
     model: int,
@@ -118,20 +108,32 @@ def train(
     space: Any,
     curve: Any,
 ) -> None:
-    """A step for each entry of `curve`. state[0] is W, and the rest is the optimiser's memory."""
-    dWs, zs, targets, offsets, sums = space
+    """A step for each entry of `curve`. state[0] is W, and the rest is the optimiser's memory.
+
+    Thread 0 leads. Any other helps: it takes its own part of each step's rows, until the board is closed.
+    """
+    dWs, sums = space[0], space[4]
     parts, k, wide = dWs.shape
     W, size = state[0], k * wide
     w, g, m, v = pointer(W), pointer(dWs), pointer(state[1]), pointer(state[2])
+    backward = kind != LOSS_ONLY
+    if thread > 0:
+        while handover.take_next(board, thread):
+            rows, n = _batch(batches, board[thread, handover.STEP], len(X))
+            _share(thread, X, y, rows, n, model, backward, W, space)
+            handover.finish(board, thread)
+        return
+
     for t in range(len(curve)):
-        rows = batches[t if batches.shape[1] else 0]
-        n = len(rows) or len(X)
-        while len(rows) and rows[n - 1] < 0:
-            n -= 1
-        if parts == 1:
-            _share(parts - 1, X, y, rows, n, model, kind != LOSS_ONLY, W, space)
-        else:
-            _threaded(X, y, rows, n, model, kind != LOSS_ONLY, W, dWs, zs, targets, offsets, sums)
+        rows, n = _batch(batches, t, len(X))
+        for part in range(1, parts):
+            handover.offer(board, part, t)
+        for part in range(parts):
+            if part == 0 or handover.take(board, part):  # a helper that is late, or absent, is not waited for
+                _share(part, X, y, rows, n, model, backward, W, space)
+                handover.finish(board, part)
+        for part in range(1, parts):
+            handover.wait(board, part)
 
         loss, squares = sums[0], 0.0
         for part in range(1, parts):
