@@ -14,12 +14,13 @@ RISES = 10
 
 
 class Watch:
-    """Collects a run's losses, and raises DivergenceError as soon as they show a blow-up."""
+    """Collects a run's losses, and raises DivergenceError as soon as they show a blow-up that will last."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self._losses = np.empty(plan.steps + 1)
         self._count = 0
+        self._blown_at: int | None = None  # the first step whose loss was out of bounds
 
     @property
     def losses(self) -> Array:
@@ -30,18 +31,28 @@ class Watch:
         self._count += len(losses)
         self._losses[start : self._count] = losses
         new, first = self.losses[start:], self.losses[0]
-        if np.isfinite(first) and np.isfinite(new.max()) and new.max() <= first and not self._rising():
+        is_calm = np.isfinite(first) and np.isfinite(new.max()) and new.max() <= first and not self._rising()
+        if is_calm:
             return
+        is_over = self._count > self.plan.steps
         bad = ~np.isfinite(new)
         # An adaptive optimiser moves by about lr a step, so its loss can leap but not run away.
         if isinstance(self.plan.optimizer, SGD | AdamW):
             bad |= new > BLOWN_UP * self._ordinary_loss()
-        if bad.any():
-            self._stop(start + int(bad.argmax()), self._limit())
-        if self._count > self.plan.steps and (self._rising() or new[-1] > SUSPECT * self._ordinary_loss()):
+        if bad.any() and self._blown_at is None:
+            self._blown_at = start + int(bad.argmax())
+        if self._blown_at is not None and not self._may_recover(new, is_over):
+            self._stop(self._blown_at, self._limit())
+        if is_over and (self._rising() or new[-1] > SUSPECT * self._ordinary_loss()):
             limit = self._limit()
             if limit is not None and self.plan.optimizer.rates(np.array([self.plan.steps - 1]))[0] > limit:
                 self._stop(self.plan.steps, limit)
+
+    def _may_recover(self, new: Array, is_over: bool) -> bool:
+        """A schedule can lower the rate in time, so a finite loss is judged by where the run ends."""
+        if self.plan.optimizer.schedule is None or not np.isfinite(new).all():
+            return False
+        return not is_over or bool(new[-1] <= self._ordinary_loss())
 
     def _rising(self) -> bool:
         tail = self.losses[-RISES - 1 :]
