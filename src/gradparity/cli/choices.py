@@ -80,11 +80,19 @@ def _schedule(name: str, steps: int) -> Schedule | None:
     }[one_of("schedule", name, SCHEDULES)]
 
 
+def input_file(source: str | None) -> Path | None:
+    """The file that a command's argument names. A built-in set's name wins over a file of that name."""
+    if source is None or source in NAMES:
+        return None
+    path = Path(source)
+    return path if path.exists() or path.suffix else None
+
+
 def problem(
     source: str, model: str | None, reading: ReadOptions, seed: int = 0, **settings: Any
 ) -> tuple[gp.Dataset, gp.Problem]:
     """A built-in set or a file, as a problem. For a file, it says on standard error what was read."""
-    is_file = source not in NAMES and (Path(source).exists() or bool(Path(source).suffix))
+    is_file = input_file(source) is not None
     data = gp.read_data(source, **vars(reading)) if is_file else _built_in(gp.load_dataset(source, seed), reading)
     made = gp.Problem(model or data.model, data.X, data.y, **settings)
     if made.classes is not None and len(made.classes) == len(made.X) > 2:
@@ -109,8 +117,8 @@ def _built_in(data: gp.Dataset, reading: ReadOptions) -> gp.Dataset:
         return data
     import pandas as pd
 
-    from gradparity.shared.tables.dataset import from_frame
+    from gradparity.shared.tables.dataset import from_table
+    from gradparity.shared.tables.table import Table
 
-    return from_frame(
-        data.name, pd.DataFrame({**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y}), reading
-    )
+    frame = pd.DataFrame({**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y})
+    return from_table(data.name, Table(frame), reading)

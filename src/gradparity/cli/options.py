@@ -38,16 +38,19 @@ def _read_options(
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None,
     skip_rows: Annotated[int, Option(min=0, help="Rows above the table.")] = 0,
     sep: Annotated[str | None, Option(help="The separator, if not tab, semicolon, bar, comma or space.")] = None,
-    decimal: Annotated[str, Option(help="The decimal mark.")] = ".",
+    decimal: Annotated[
+        str | None, Option(help="The decimal mark. Default: a point, or a semicolon file's own.")
+    ] = None,
     thousands: Annotated[str | None, Option(help="The mark that groups digits.")] = None,
     encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.", show_default="UTF-8")] = "utf-8-sig",
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None,
+    keep_case: Annotated[bool, Option("--keep-case", help="Tell labels such as AA and Aa apart.")] = False,
 ) -> ReadOptions:
     chosen = None if features is None else tuple(items(features))
     labels = tuple(items(categorical)) if categorical else ()
     sep = "\t" if sep == r"\t" else sep
     return ReadOptions(
-        target, chosen, labels, drop_missing, header, skip_rows, sep, decimal, thousands, encoding, sheet
+        target, chosen, labels, drop_missing, header, skip_rows, sep, decimal, thousands, encoding, sheet, keep_case
     )
 
 
