@@ -37,7 +37,7 @@ class Harness:
         self.import_s: dict[Contender, float] = {}
 
     def run(self, workloads: Sequence[Workload], contenders: Sequence[Contender]) -> None:
-        """Measure whatever `results` does not hold yet."""
+        """Measure whatever `results` has no result for yet."""
         with tempfile.TemporaryDirectory() as self.caches:
             try:
                 for number, workload in enumerate(workloads, 1):

@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 METRICS = {"step": "step_samples_s", "fit": "samples_s", "loss": "loss_samples_s", "gradient": "gradient_samples_s"}
 IDENTITY = ("workload", "sweep", "backend", "mode", "peer")
 REQUIRED = (*IDENTITY, "model", "rows", "features", "classes", "dtype", "batch_size", "steps", "status", "validated")
+FINISHED = ("ok", "wrong")
 Cell = dict[str, Any]
 
 
@@ -33,10 +34,18 @@ class Results:
     cells: list[Cell] = field(default_factory=list)
 
     def has(self, workload: str, sweep: str | None, backend: str, mode: str, peer: bool) -> bool:
-        return (workload, sweep, backend, mode, peer) in map(identity, self.cells)
+        """Whether that contender has a result. A timeout or a crash is none: it may go better next time."""
+        finished = [identity(cell) for cell in self.cells if cell["status"] in FINISHED]
+        return (workload, sweep, backend, mode, peer) in finished
 
     def add(self, cells: Iterable[Cell]) -> None:
-        self.cells += cells
+        """A cell takes the place of an earlier attempt at it."""
+        for cell in cells:
+            known = list(map(identity, self.cells))
+            if identity(cell) in known:
+                self.cells[known.index(identity(cell))] = cell
+            else:
+                self.cells.append(cell)
         self.save()
 
     def to_dict(self) -> dict[str, Any]:

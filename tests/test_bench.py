@@ -16,7 +16,8 @@ SMALL = ("--quick", "--size=60x3x3", "--samples=3")
 
 
 def bench(tmp_path, *words):
-    return cli("bench", *words, cwd=tmp_path, env={**os.environ, "PYTHONPATH": str(ROOT / "tests")})
+    folders = [str(ROOT / "tests"), *filter(None, [os.environ.get("PYTHONPATH")])]
+    return cli("bench", *words, cwd=tmp_path, env={**os.environ, "PYTHONPATH": os.pathsep.join(folders)})
 
 
 def fake_results(tmp_path, seconds, seed=0, name="fake.json"):
@@ -64,6 +65,23 @@ def test_results_are_kept_resumed_and_exported(tmp_path):
     assert kept == json.loads(first)["cells"][0]
     assert (added["peer"], added["validated"]) == (True, True)
     assert len(list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))) == 2
+
+
+@pytest.mark.parametrize(("limit", "status"), [("--timeout=0.001", "timeout"), ("--memory=0.001", "memory")])
+def test_resuming_tries_again_what_gave_no_result(tmp_path, limit, status):
+    words = (*SMALL, "--backends=numpy", "--output=out.json")
+    bench(tmp_path, *words, limit)
+    assert [cell["status"] for cell in Results.load(tmp_path / "out.json").cells] == [status]
+    assert bench(tmp_path, *words, "--resume").returncode == 0
+    (cell,) = Results.load(tmp_path / "out.json").cells
+    assert (cell["status"], len(cell["samples_s"])) == ("ok", 3)
+    assert "message" not in cell
+
+
+def test_resuming_keeps_a_wrong_result(tmp_path):
+    results = fake_results(tmp_path, {"a": 1e-3})
+    results.cells[0] |= {"validated": False, "status": "wrong"}
+    assert results.has(results.cells[0]["workload"], None, "a", "eager", False)
 
 
 def test_a_users_loss_and_a_branch_that_is_not_compiled(tmp_path):

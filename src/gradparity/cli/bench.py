@@ -12,7 +12,7 @@ from typer import Option
 
 from gradparity.cli import choices, options, terminal
 from gradparity.shared.errors import InputError, one_of, real_number
-from gradparity.shared.files import require_writable, write_whole
+from gradparity.shared.files import require_safe_outputs, write_whole
 from gradparity.shared.parts import standardize
 from gradparity.shared.tables.options import ReadOptions
 
@@ -38,7 +38,7 @@ def command(
     timeout: Annotated[float, Option(help="Seconds allowed for any one call.")] = 180,
     memory: Annotated[float | None, Option(help="GB allowed for one worker. Default: half the machine's.")] = None,
     output: Annotated[Path | None, Option(help="The result file. Default: a new one, named by the time.")] = None,
-    resume: Annotated[bool, Option("--resume", help="Keep what --output holds, and measure the rest.")] = False,
+    resume: Annotated[bool, Option("--resume", help="Keep --output's results, and measure the rest.")] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
     show: Annotated[Path | None, Option(help="Report this result file, and measure nothing.")] = None,
     compare: Annotated[tuple[Path, Path] | None, Option(help="BEFORE AFTER: status 1 on a regression.")] = None,
@@ -64,10 +64,10 @@ def command(
     if compare is not None:
         raise typer.Exit(bench_tables.show_changes(Results.load(compare[0]), Results.load(compare[1]), as_json))
     output = output or Path(time.strftime("gradparity-bench-%Y%m%d-%H%M%S.json"))
-    for path in filter(None, (None if show else output, csv, html)):
-        require_writable(path)
-        if path.is_file() and not (overwrite or resume):
-            raise InputError(f"{path} exists. Pass --overwrite, {'--resume, ' * (path is output)}or another name.")
+    outputs = {"--output": None if show else output, "--csv": csv, "--html": html}
+    require_safe_outputs(outputs, [choices.input_file(file), show])
+    if not overwrite:
+        _refuse_existing(outputs, resume)
 
     if show is not None:
         results = Results.load(show)
@@ -116,7 +116,8 @@ def command(
             0.04 if quick else 0.15,
             one_of("device", device, ("cpu", "cuda")),
         )
-        results = _open(output, settings.threads, device, resume, [_digest(file), at, repr(reading)] if file else None)
+        source = [_digest(file), at, repr(reading), loss, grad, wrt] if file else None
+        results = _open(output, settings.threads, device, resume, source)
         with terminal.progress() as say:
             say(f"saving to {output}")
             harness.Harness(results, settings, prepare, say).run(work, contenders)
@@ -136,6 +137,17 @@ def command(
     raise typer.Exit(1 if "wrong" in statuses else 0 if "ok" in statuses else 2 if statuses == {"unavailable"} else 3)
 
 
+def _refuse_existing(outputs: dict[str, Path | None], resume: bool) -> None:
+    """--resume adds to the result file, and is no leave to replace any other."""
+    for option, path in outputs.items():
+        if path is None or not path.is_file():
+            continue
+        if option != "--output":
+            raise InputError(f"{path} exists. Pass --overwrite, or another name.")
+        if not resume:
+            raise InputError(f"{path} exists. Pass --overwrite, --resume, or another name.")
+
+
 def _digest(file: str) -> str:
     if not Path(file).is_file():  # a built-in set
         return file
@@ -151,8 +163,9 @@ def _open(path: Path, threads: int, device: str, resume: bool, source: list[Any]
     if not (resume and path.exists()):
         return Results(path, here | {"limits": machine.limits(threads) if device == "cpu" else None})
     results = Results.load(path)
-    if changed := [
+    changed = [
         key for key in ("cpu", "threads", "device", "versions", "input") if results.machine.get(key) != here[key]
-    ]:
+    ]
+    if changed:
         raise InputError(f"{path} was measured with other {' and '.join(changed)}, so it cannot be resumed here.")
     return results

@@ -12,7 +12,7 @@ from gradparity.cli import choices, options, terminal
 from gradparity.comparing.result import worst
 from gradparity.shared.datasets import DATA_FOR, NAMES
 from gradparity.shared.errors import one_of
-from gradparity.shared.files import require_writable, write_whole
+from gradparity.shared.files import require_safe_outputs, write_whole
 from gradparity.shared.tables.options import ReadOptions
 
 DATA = f"A CSV, TSV, Parquet, xlsx or npz file, or one of: {', '.join(NAMES)}."
@@ -56,8 +56,7 @@ def command(
     else:
         sources = ["diabetes", "iris"]
     names = None if backends is None or backends == "all" else list(map(registry.known, choices.items(backends)))
-    if html:
-        require_writable(html)
+    require_safe_outputs({"--html": html}, [choices.input_file(data)])
 
     jobs = []  # everything is checked before the frameworks' slow imports
     for source in sources:

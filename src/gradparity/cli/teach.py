@@ -9,7 +9,7 @@ import gradparity as gp
 from gradparity.cli import choices, options, terminal
 from gradparity.shared.datasets import NAMES
 from gradparity.shared.errors import one_of
-from gradparity.shared.files import require_writable, write_whole
+from gradparity.shared.files import require_safe_outputs, write_whole
 from gradparity.shared.problem import MODELS
 from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.text import printable
@@ -33,8 +33,7 @@ def explain(
     """Step through the forward and the backward pass, as a page or as text."""
     from gradparity.checking.intake import scripts
 
-    if html:
-        require_writable(html)
+    require_safe_outputs({"--html": html}, [] if what in MODELS else [choices.input_file(what)])
     if what.endswith(".py"):
         with scripts.load(options.where(Path(what), loss, grad, at, wrt)) as s:
             found = gp.explain(s.loss, s.grad, *s.args, wrt=s.wrt, backends=choices.loaded(backends), **s.kwargs)
@@ -87,8 +86,7 @@ def quirks(
     """Show where the installed frameworks disagree, with each other or with the mathematics."""
     from gradparity.teaching import quirks as live
 
-    if html:
-        require_writable(html)
+    require_safe_outputs({"--html": html})
     frameworks = choices.loaded(backends)
     with terminal.progress() as say:
         say("running the snippets")
