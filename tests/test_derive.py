@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 from helpers import ROOT, cli
 from scipy import special
+from scipy.sparse import csc_array
+from scipy.sparse.linalg import splu
 from test_operations import EXPRESSIONS, as_loss
 from test_operations import X as POINT
 
@@ -322,7 +324,7 @@ def with_l1(config):
         (Config(2.0), Config(7.0), with_l1(Config(2.0))),
         (Config(2.0), Config(7.0), Config(2.0, "other")),
         (Slotted(2.0), Slotted(7.0), with_l1(Config(2.0))),
-        (Pair(2.0, 1.0), Pair(2.0, 1.0), namedtuple("Pair", "l1 l2")(2.0, 1.0)),
+        (Pair(2.0, 1.0), Pair(0.5, 3.0), namedtuple("Pair", "l1 l2")(2.0, 1.0)),
         (Strength.WEAK, Strength.WEAK, Strength.STRONG),
         (defaultdict(float, l2=2.0), defaultdict(float, l2=2.0), defaultdict(float, l2=2.0, l1=1.0)),
     ],
@@ -379,7 +381,45 @@ def test_arguments_gathered_by_a_star():
     def loss(w, *data, lam=0.1):
         return squares(w, *data) + lam * w @ w
 
-    assert_true_gradient(standalone(gp.derive(loss, W, TABLE, TARGETS)), loss, W, TABLE[:4], TARGETS[:4], lam=2.0)
+    gradient = standalone(gp.derive(loss, W, TABLE, TARGETS))
+    assert_true_gradient(gradient, loss, W, TABLE[:4], TARGETS[:4], lam=2.0)
+    with pytest.raises(ValueError, match="arguments that were traced"):
+        gradient(W, TABLE, TARGETS, 2.0)
+
+
+def test_options_gathered_by_two_stars():
+    def loss(w, **config):
+        return configured(w, config)
+
+    gradient = standalone(gp.derive(loss, W, l2=1.0))
+    assert_true_gradient(gradient, loss, W, l2=2.0)
+    with pytest.raises(ValueError, match="arguments that were traced"):
+        gradient(W, l2=2.0, l1=1.0)
+
+
+def test_an_argument_that_cannot_be_recognised_again_is_refused():
+    solver = splu(csc_array(np.eye(3)))
+    with pytest.raises(gp.InputError, match="another solver from this one"):
+        gp.derive(lambda w, solver: np.sin(w).sum() * solver.nnz, W, solver)
+
+
+@pytest.mark.parametrize("start", [W, np.zeros(3)])
+def test_kinks_that_cancel_raise(start):
+    def loss(w, X):
+        z = X @ w
+        e = np.exp(-np.abs(z))
+        return np.sum(np.where(z >= 0, 1, e) / (1 + e))
+
+    source = gp.derive(loss, start, TABLE)
+    assert "raises there" in source.notes[0]
+    assert_true_gradient(standalone(source), loss, W, TABLE)
+    with pytest.raises(ValueError, match="off the kink"):
+        standalone(source)(np.zeros(3), TABLE)
+
+
+def test_an_ordinary_kink_gets_the_middle_slope():
+    source = gp.derive(lambda w: np.abs(w).sum() + np.maximum(w, 0).sum(), W)
+    assert standalone(source)(np.zeros(3)).tolist() == [0.5, 0.5, 0.5]
 
 
 def test_an_argument_that_is_also_a_global():

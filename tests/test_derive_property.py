@@ -84,6 +84,7 @@ STEPS = [
     "z * np.linalg.eigh(np.nan_to_num(X.T @ X + 0.0)).eigenvalues.sum() / 9",
     "z * np.abs(np.fft.fft(y))",
     "z * len(f'{lam}')",
+    "z * np.full(len(z), w[0])",
     "np.roll(z, 1) * np.cumsum(z)",
     "np.concatenate([z[1:], z[:1]]) * y",
     "z * np.var(z + y, ddof=0)",
@@ -157,7 +158,7 @@ def trial(seed):
         gradient = gp.derive(loss, *inputs(rng, rows, columns, oddness=0.3), wrt="w").function
     except gp.InputError as error:
         # The pieces may not fit these inputs, or may make a constant loss. Nothing else excuses a refusal.
-        if not re.search("raised (Value|Index|Type)Error|at your point|numerical derivative", str(error)):
+        if not re.search("raised (Value|Index|Type|Axis)Error|at your point|numerical derivative", str(error)):
             raise
         return 0, 0
     right = raised = 0

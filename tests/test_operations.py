@@ -83,6 +83,8 @@ EXPRESSIONS = [
     "x * ((x > 0.5).astype(np.uint8) - np.uint8(1)) / 255 + x * written_to_integers(x) + 7.0 % (x + 1)",
     "x[np.nonzero(x > 0.3)].sum() + np.unique(x > 0.3, return_counts=True)[1][1] * x",
     "sl.solve(x + 2 * np.eye(3), A[0], transposed=True) + sl.solve(x @ x.T + np.eye(3), A[0], assume_a='pos')",
+    "np.full((2, 3), x[0]) * np.full(len(x), x[1, 1]) + np.full(3, 5 * x[0, 0], int) * x[2]",
+    "x * np.sum(x > 0.3, dtype=bool) + x.sum(0, dtype=float)",
     "written_through_views(x)",
     "overwritten(x)",
 ]

@@ -85,7 +85,8 @@ class Copier:
         if thing is None or kind in (int, float, str, bool) or isinstance(thing, enum.Enum):
             return thing
         if isinstance(thing, tuple):
-            items = [self._item(item, name, i) for i, item in enumerate(thing)]
+            keys = getattr(kind, "_fields", range(len(thing)))
+            items = [self._item(item, name, key) for key, item in zip(keys, thing, strict=True)]
             return kind._make(items) if hasattr(kind, "_make") else tuple(items) if kind is tuple else thing
         if isinstance(thing, list | dict) and hasattr(thing, "copy"):
             made = self._keep(thing, thing.copy())

@@ -38,7 +38,10 @@ def _reduce(name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims:
     axis = plain(axis)
     if isinstance(axis, tuple) and not axis:  # NumPy then reduces nothing, and PyTorch everything
         return x.copy()
-    return apply(name, x, axis, bool(keepdims) or (x.matrix and axis is not None))
+    result = apply(name, x, axis, bool(keepdims) or (x.matrix and axis is not None))
+    if dtype is not None and result.node.value.dtype != dtype:  # a plain sum widens booleans and small integers
+        return result.astype(dtype)
+    return result
 
 
 def _varies(*items: Any) -> bool:

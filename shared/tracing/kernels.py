@@ -59,6 +59,13 @@ def scatter(g: Any, x: Any, index: Any) -> Any:
     return total
 
 
+def added_at(x: Any, index: Any, y: Any) -> Any:
+    """A copy of x after np.add.at(x, index, y)."""
+    x = np.array(x)
+    np.add.at(x, index, y)
+    return x
+
+
 def assign(x: Any, index: Any, y: Any) -> Any:
     """A copy of x after x[index] = y."""
     x = np.array(x)

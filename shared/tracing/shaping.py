@@ -132,10 +132,10 @@ def _fill_diagonal(x: Any, value: Any) -> None:
     x[(call(np.arange, (shortest,), {}, x.tape),) * x.ndim] = value
 
 
-def _added_at(x: Any, index: Any, values: Any) -> Any:
-    x = np.array(x)
-    np.add.at(x, index, values)
-    return x
+def _full(shape: Any, value: Any, dtype: Any = None) -> Any:
+    (value,) = arrays(value)
+    zeros = call(np.zeros, (shape, dtype or value.node.value.dtype), {}, value.tape)
+    return zeros + (value if dtype is None else _cast(value, dtype))
 
 
 def _method(function: Any) -> Any:
@@ -168,9 +168,9 @@ FOLLOW.update(
         "vstack": lambda parts: _join("concatenate", [np.atleast_2d(part) for part in arrays(*parts)]),
         "column_stack": _column_stack,
         "sort": lambda x, axis=-1: np.take_along_axis(x, np.argsort(x, axis), axis),
-        "full": lambda shape, value, dtype=None: np.zeros(plain(shape), dtype) + value,
+        "full": _full,
         "fill_diagonal": _fill_diagonal,
-        "add.at": lambda x, *args: x.become(as_it_is(_added_at, (x, *args), {}, x.tape)),
+        "add.at": lambda x, *args: x.become(as_it_is(kernels.added_at, (x, *args), {}, x.tape)),
         "copyto": lambda x, y: x.overwrite(y),
         ".shape": lambda x: call(np.shape, (x,), {}, x.tape),
         ".size": lambda x: call(np.size, (x,), {}, x.tape),

@@ -54,7 +54,9 @@ def _children(value: Any) -> list[tuple[str, str | None, Any]]:
         if hasattr(kind, "__missing__") or is_users(kind) or not all(map(_is_plain_key, value)):
             return []  # its items do not say all that it can answer
         return [(f"[{key!r}]", key if isinstance(key, str) else None, item) for key, item in value.items()]
-    if kind in (list, tuple) or (isinstance(value, tuple) and hasattr(kind, "_make")):
+    if isinstance(value, tuple) and hasattr(kind, "_make"):
+        return [(f".{key}", key, item) for key, item in zip(kind._fields, value, strict=True)]
+    if kind in (list, tuple):
         return [(f"[{i}]", None, item) for i, item in enumerate(value)]
     if kind is SimpleNamespace or (is_users(kind) and kind.__new__ is object.__new__):
         return [(f".{key}", key, item) for key, item in attributes(value).items()]

@@ -14,6 +14,7 @@ from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.shared.tracing.operations import CALL, OPERATIONS
 from gradparity.shared.tracing.program import Node, Program, find
+from gradparity.teaching import hidden_kinks
 from gradparity.teaching.assumptions import BRANCH
 from gradparity.teaching.writer import Writer
 
@@ -49,19 +50,29 @@ def from_reading(read: Reading) -> Derivation:
     parameters = listed([place.name for place in objective.places])
     title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {parameters}."
     truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
+    program, upstream = read.program, objective.code.upstream
+    kinks = hidden_kinks.at_zero(program)
     # The masks make the source harder to read, so it goes without them where it can.
-    for masked in [True] if _leaves_data_out(read.program) else [False, True]:
-        writer = Writer(objective, read.program, masked, objective.code.upstream)
-        derivation = Derivation(writer.source(title))
+    for masked in [True] if _leaves_data_out(program) else [False, True]:
+        writer = Writer(objective, program, masked, upstream, kinks)
+        derivation = _written(writer, title)
         at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
-        derivation.notes = writer.notes()
-        if False not in elsewhere and (at_own or (masked and any(elsewhere))):
-            if not at_own:
-                derivation.notes.append(
-                    "Your point is on a kink where the chain rule fails. This holds off such points."
-                )
+        if False in elsewhere:
+            continue
+        if at_own:
+            return derivation
+        if masked and any(elsewhere):
+            own_kinks = set(program.kinks(program.traced_values()))
+            derivation = _written(Writer(objective, program, masked, upstream, kinks | own_kinks), title)
+            derivation.notes.append("Your point is on a kink where the chain rule fails. This holds off such points.")
             return derivation
     raise InputError("The source that was written out does not match the true gradient, so it is not shown.")
+
+
+def _written(writer: Writer, title: str) -> Derivation:
+    derivation = Derivation(writer.source(title))
+    derivation.notes = writer.notes()
+    return derivation
 
 
 def _leaves_data_out(program: Program) -> bool:

@@ -41,7 +41,7 @@ def contents_of(x: Any) -> Any:
             entries = np.where(np.isnan(entries), np.nan, entries)  # NaN has many bit patterns
         raw = tuple(entries.flat) if x.dtype.hasobject else entries.tobytes()
         return str(x.dtype), x.shape, raw, getattr(x, "mask", None)
-    if type(x) is dict:
+    if type(x) in (dict, types.MappingProxyType):
         return tuple(x.items())
     if type(x) is list:
         return tuple(x)
@@ -51,14 +51,18 @@ def contents_of(x: Any) -> Any:
         return definition_of(x)
     if isinstance(x, types.MethodType | staticmethod | classmethod):
         return x.__func__, getattr(x, "__self__", None)
+    if isinstance(x, np.ufunc) and x.__name__.isidentifier():  # not one from np.frompyfunc, which hides its function
+        return x.__name__
     if isinstance(x, property):
         return x.fget
     if hasattr(type(x), "iloc"):  # pandas
         return tuple(map(tuple, x.axes)), str(np.ravel(x.dtypes).tolist()), x.to_numpy()
     try:
         parts = x.__reduce_ex__(4)  # what pickle would keep
-    except Exception:  # such as an open file: only the very same object will do
-        return id(x)
+    except Exception as error:
+        if hasattr(x, "write") or hasattr(x, "acquire"):  # a log or a lock, which holds no numbers
+            return None
+        raise ValueError(f"This source holds only for what it can recognise, not a {type(x).__name__}.") from error
     if isinstance(parts, str):  # a compiled or cached function
         return parts, getattr(x, "__wrapped__", None)
     return parts[:3], tuple(tuple(items or ()) for items in parts[3:5])
@@ -72,7 +76,7 @@ def definition_of(x: Any) -> Any:
     home = getattr(module, "__name__", "")
     installed = home.partition(".")[0] in sys.stdlib_module_names or "-packages" in str(getattr(module, "__file__", ""))
     if isinstance(x, types.FunctionType):
-        held = tuple(cell.cell_contents for cell in x.__closure__ or () if "empty" not in repr(cell))
+        held = tuple(cell.cell_contents for cell in x.__closure__ or () if not repr(cell).endswith("empty>"))
         if installed and x.__globals__ is vars(module):
             return home, x.__qualname__, held, x.__defaults__
         read = tuple(x.__globals__.get(name) for name in globals_in(x.__code__))

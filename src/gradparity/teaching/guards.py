@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.errors import InputError
 from gradparity.teaching.fingerprints import attribute_names, fingerprint
 from gradparity.teaching.preconditions import form_of
 from gradparity.teaching.spelling import PLAIN, filled, function_name, has_literal, literal
@@ -50,7 +51,13 @@ def is_same(access: str, value: Any) -> str:
         return f"{access} is {function_name(value)}"
     if _is_short_and_plain(value):
         return f"repr({access}) == {repr(value)!r}"
-    return f"fingerprint({access}) == {fingerprint(value)!r}"
+    try:
+        return f"fingerprint({access}) == {fingerprint(value)!r}"
+    except ValueError as error:
+        raise InputError(
+            f"Standalone source could not tell another {access} from this one ({error.__cause__}). "
+            "Wrap the loss, so that this is not among its arguments."
+        ) from None
 
 
 def same_result(source: str, value: Any, what: str) -> str:

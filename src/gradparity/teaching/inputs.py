@@ -19,6 +19,7 @@ from gradparity.teaching.sharing import Key, key_of, reachable
 from gradparity.teaching.spelling import PLAIN, Names, literal
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it
+STARS: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
 class Inputs:
@@ -27,7 +28,9 @@ class Inputs:
         self.objective, self.program = objective, program
         self.frozen = {key_of(node.origin, node.name) for node in frozen if not node.varies}
         code = objective.code
-        self.declared = {p.name: p.default for p in calls.parameters(code.loss.function) if not _takes_many(p)}
+        declared = calls.parameters(code.loss.function)
+        self.declared = {p.name: p.default for p in declared if p.kind not in STARS}
+        self.keyword_only = {p.name for p in declared if p.kind is p.KEYWORD_ONLY}
         self.defaults = {
             name: default
             for name, default in self.declared.items()
@@ -49,6 +52,10 @@ class Inputs:
         self.shared: list[str] = []  # arguments that the loss also reaches another way
         self.sources: dict[Key, str] = {}
         self.default_sources = {name: self._default(name, default) for name, default in self.defaults.items()}
+        self.starred = {STARS[p.kind]: self.names.fresh(p.name) for p in declared if p.kind in STARS}
+        self.opening += [
+            guards.require(f"not {name}", "the arguments that were traced") for name in self.starred.values()
+        ]
         self._parameters(frozen)
         self._data([name for name in own if name not in objective.layout.trees])
         self._globals()
@@ -175,17 +182,21 @@ class Inputs:
             has_default = name in self.default_sources
             text = f"{name}={self.default_sources[name]}" if has_default else name
             # Python allows no argument without a default after one with, unless it goes by name.
-            if by_name or (after_default and not has_default):
+            if by_name or (after_default and not has_default) or self._follows_star(name):
                 by_name.append(text)
             else:
                 by_position.append(text)
             after_default |= has_default
         by_name += [f"{name}={name}" if name in self.constants else name for name in self.data if name in needed]
-        return ", ".join([*by_position, "*", *by_name] if by_name else by_position)
+        if by_name or "*" in self.starred:
+            by_position.append("*" + self.starred.get("*", ""))
+        if "**" in self.starred:
+            by_name.append("**" + self.starred["**"])
+        return ", ".join([*by_position, *by_name])
 
-
-def _takes_many(parameter: inspect.Parameter) -> bool:
-    return parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    def _follows_star(self, name: str) -> bool:
+        """After `*args`, one more positional value must not be taken for an option."""
+        return name in self.keyword_only and "*" in self.starred
 
 
 def _as_array(part: Part) -> str:

@@ -14,7 +14,7 @@ from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed, printable
 from gradparity.shared.tracing.operations import CALL, INPUT
 from gradparity.shared.tracing.program import Node, Program, ancestors, find
-from gradparity.teaching import copied, spelling
+from gradparity.teaching import copied, guards, spelling
 from gradparity.teaching.assumptions import Assumptions
 from gradparity.teaching.broadcasts import Broadcasts
 from gradparity.teaching.inputs import Inputs
@@ -28,12 +28,13 @@ class _Source(str):
 
 
 class Writer:
-    def __init__(self, objective: Objective, program: Program, masked: bool, upstream: Any = None) -> None:
+    def __init__(self, objective: Objective, program: Program, masked: bool, upstream: Any, kinks: set[Node]) -> None:
         """With `masked`, a branch that `where` did not choose passes on 0 even if its own slope is NaN.
 
-        If the function gives an array, the program ends in `sum(array * upstream)`.
+        If the function gives an array, the program ends in `sum(array * upstream)`. On the `kinks`, the source raises.
         """
         self.objective, self.program, self.masked = objective, program, masked
+        self.kinks = kinks
         self.assumptions = Assumptions(program, upstream)
         self.broadcasts = Broadcasts(program)
         # Source cannot make these calls, so it carries their results, which hold only for what went in.
@@ -76,6 +77,9 @@ class Writer:
         """The steps that lead to the `needed` names, which it adds to, and a guard for each assumption."""
         steps = []
         for node in reversed(self.program.nodes):
+            if node in self.kinks:
+                steps.append([self._off_kink(node)])
+                needed |= _words(steps[-1])
             if node in self.assumptions.about:
                 steps.append(self.assumptions.guards(node, self._spell(node)))
                 needed |= _words(steps[-1])
@@ -84,6 +88,11 @@ class Writer:
                 steps.append([f"{name} = {self._expression(node)}"])
                 needed |= _words(steps[-1])
         return [line for step in reversed(steps) for line in step]
+
+    def _off_kink(self, node: Node) -> str:
+        names = spelling.operands(node, self._spell) | {"out": self._spell(node)}
+        what = f"points off the kink of {node.quote()}, where the chain rule fails"
+        return guards.require(filled(f"not np.any({node.op.kink})", names), what)
 
     def _share(self, node: Node, part: Node, rule: str, g: str) -> str:
         share = filled(rule, spelling.operands(node, self._spell) | {"g": g, "out": self.variables[node]})
@@ -125,6 +134,9 @@ class Writer:
 
     def notes(self) -> list[str]:
         notes = self.assumptions.notes()
+        if self.kinks:
+            places = sorted({node.place for node in self.kinks})
+            notes.append(f"The chain rule fails exactly on a kink ({listed(places, 3)}), so this raises there.")
         if self.program.read:
             notes.append("Python read the data a row or a number at a time, so this holds only for that data.")
         if self.carried:
