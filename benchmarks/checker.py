@@ -16,18 +16,18 @@ import numpy as np
 from gradparity.benchmarks.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import PEERS
 from gradparity.checking.check import check
-from gradparity.checking.intake.layout import Layout
+from gradparity.usercode.layout import Layout
 
 
 def peer_accepts(peer: Callable[..., bool], case: dict[str, Any]) -> bool:
     """A peer gets every help: flat float64 vectors and fresh copies. An exception counts as a rejection."""
-    layout = Layout({"params": case["params"]}, {})
+    layout = Layout({"params": case["params"]})
 
     def loss(x: Any) -> float:
         return float(np.sum(case["loss"](layout.shaped(np.array(x)))))
 
     def grad(x: Any) -> Any:
-        return Layout({"grad": case["grad"](layout.shaped(np.array(x)))}, {}).x
+        return Layout({"grad": case["grad"](layout.shaped(np.array(x)))}).x
 
     try:
         return peer(loss, grad, layout.x)

@@ -10,7 +10,7 @@ import numpy as np
 from gradparity.backends import registry
 from gradparity.backends.replay import replay
 from gradparity.benchmarks.workloads import Contender, Workload
-from gradparity.checking.intake import scripts
+from gradparity.checking.curvature import subject_of
 from gradparity.checking.reading import reading
 from gradparity.checking.traced import unflatten
 from gradparity.shared.errors import InputError
@@ -19,6 +19,7 @@ from gradparity.shared.plan import Plan
 from gradparity.shared.problem import Problem
 from gradparity.shared.trainer import Run
 from gradparity.shared.types import Array, Params
+from gradparity.usercode.inference import scripts
 
 # A job has `first_call()`, all that precedes its first result, and `task(metric, n)`: n of what the metric
 # measures, or None if the contender has no such thing.
@@ -106,16 +107,19 @@ class LossJob:
         self.contender, self.device = contender, device
         self._held = ExitStack()  # for as long as the worker lives
         script = self._held.enter_context(scripts.load(where))
-        self.read = self._held.enter_context(reading(script.loss, script.grad, script.args, script.kwargs, script.wrt))
+        self.read = self._held.enter_context(
+            reading(script.loss, script.grad, script.args, script.kwargs, script.stated)
+        )
         self.program = None if contender.backend == "yours" else self.read.program
 
     def first_call(self) -> None:
         objective, program = self.read.objective, self.program
         if program is None:
-            code = objective.code
-            objective.install_own()
-            self._loss: Task = lambda: code.loss(code.values)
-            self._grad: Callable[..., Any] = lambda: code.backward(lambda: None)
+            subject = subject_of(self.read.claim, objective.sandbox, seed=0)
+            claim, vectors = subject.claim, subject.vectors()
+            subject.runner.install(subject.layout.x, subject.runner.floats)
+            self._loss: Task = claim.forward
+            self._grad: Callable[..., Any] = lambda: claim.backward(vectors, lambda: None)
         else:
             if self.contender.mode != "eager" and program.branches:
                 raise InputError(

@@ -9,7 +9,6 @@ from gradparity.benchmarks.process import Process, RowError
 from gradparity.benchmarks.workloads import Contender, Workload
 from gradparity.checking import points
 from gradparity.checking.check import check
-from gradparity.checking.intake import scripts
 from gradparity.checking.reading import reading
 from gradparity.comparing.judge import gravest, judge, judge_blocks
 from gradparity.comparing.reference import Reference
@@ -17,6 +16,7 @@ from gradparity.comparing.result import Check
 from gradparity.shared import tolerances
 from gradparity.shared.plan import Plan
 from gradparity.shared.problem import Problem
+from gradparity.usercode.inference import scripts
 
 STEPS = 5  # held to the comparison's own tolerances; the whole fit is then held to a coarser one
 
@@ -73,13 +73,13 @@ class LossValidator:
     def __init__(self, where: scripts.Where) -> None:
         self.material: tuple[Any, ...] = (where,)
         with scripts.load(where) as script:
-            with reading(script.loss, script.grad, script.args, script.kwargs, script.wrt) as read:
+            with reading(script.loss, script.grad, script.args, script.kwargs, script.stated) as read:
                 # A trace that branches holds only where it was made.
                 chosen = points.choose(read.objective, np.random.default_rng(0))[: 1 if read.program.branches else 2]
                 self.truths = [read.oracle.bounded_truth(point) for point in chosen]
                 self.has_gradient = read.has_gradient
             self.report = (
-                check(script.loss, script.grad, *script.args, wrt=script.wrt, **script.kwargs)
+                check(script.loss, script.grad, *script.args, **vars(script.stated), **script.kwargs)
                 if self.has_gradient
                 else None
             )

@@ -23,6 +23,11 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)
 
 
+def sentence(text: str) -> str:
+    """With a capital, unless it starts with a name."""
+    return f"T{text[1:]}" if text.startswith("the ") else text
+
+
 def plain(value: Any) -> Any:
     """`value` in JSON's own types. NaN and infinity, which strict JSON lacks, become None."""
     if isinstance(value, np.ndarray | np.generic):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import gradparity as gp
@@ -35,3 +36,16 @@ def python(*args, **options):
 
 def cli(*args, **options):
     return python("-m", "gradparity", *args, **options)
+
+
+def opaque(function):
+    """The same function, by way of bytes that no tracer can follow."""
+
+    def hidden(w):
+        result = np.float64(function(w))
+        return np.frombuffer(result.tobytes()).reshape(np.shape(result))[()]
+
+    return hidden
+
+
+both_oracles = pytest.mark.parametrize("wrap", [lambda function: function, opaque], ids=["traced", "numerical"])

@@ -326,9 +326,16 @@ def test_right_passes_and_scaled_fails(name, capsys):
     assert all((a == b).all() for a, b in zip(before, (X, Y, W), strict=True))
 
 
-def test_two_plain_numbers_in_either_order_but_no_excuse_for_a_sign():
-    assert gp.check(lambda x: (3 * x**2, x**3), None, 2.0).verdict == "correct"
-    assert gp.check(lambda x: (np.sin(x), -np.cos(x)), None, 2.0).verdict == "wrong"
+def test_of_two_plain_numbers_the_value_comes_first_unless_a_name_says_otherwise():
+    def named(x):
+        dx, loss = 3 * x**2, x**3
+        return dx, loss
+
+    assert gp.check(named, None, 2.0).verdict == "correct"
+    integrated = gp.check(lambda x: (x**2, x**3 / 3), None, 0.7)
+    assert integrated.verdict == "wrong"
+    assert "would be right under another reading, with result 2 of the function as the value" in str(integrated)
+    assert "another reading" not in str(gp.check(lambda x: (np.sin(x), 2 * np.cos(x)), None, 2.0))
 
 
 def test_objects_and_random_state_end_as_they_began():

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 import scipy.optimize
-from helpers import FRAMEWORKS, ROOT, cli, require
+from helpers import FRAMEWORKS, ROOT, both_oracles, cli, opaque, require
 from scipy.special import expit, softmax
 
 import gradparity as gp
@@ -31,14 +31,6 @@ KINDS = {
     "softmax-diagonal-only": ("path", None),
 }
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
-
-
-def opaque(loss):
-    """The same loss, by way of bytes that no tracer can follow."""
-    return lambda w: np.frombuffer(np.float64(loss(w)).tobytes())[0]
-
-
-both_oracles = pytest.mark.parametrize("wrap", [lambda loss: loss, opaque], ids=["traced", "numerical"])
 
 
 @every_case

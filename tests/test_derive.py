@@ -1,5 +1,6 @@
 """Derived source stands alone, is right, and knows where it is not."""
 
+import dataclasses
 import enum
 import functools
 import sys
@@ -516,3 +517,16 @@ def test_an_array_is_summed_and_the_source_says_so():
     assert_true_gradient(standalone(source), residuals, W, TABLE[:1])
     with pytest.raises(ValueError, match=r"shape is \(1,\)"):
         standalone(gp.derive(residuals, W, TABLE[:1]))(W, TABLE)
+
+
+def test_a_dataclass_of_parameters():
+    @dataclasses.dataclass
+    class Params:
+        w: np.ndarray
+        b: float
+        degree: int = 2
+
+    gradient = gp.derive(lambda p: np.sum((p.w + p.b) ** p.degree), Params(np.ones(2), 0.5)).function
+    np.testing.assert_equal(gradient(Params(np.arange(2.0), 1.0)), {"w": [2, 4], "b": 6})
+    with pytest.raises(ValueError, match=r"p\.degree"):
+        gradient(Params(np.ones(2), 0.5, 3))

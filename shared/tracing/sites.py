@@ -21,6 +21,7 @@ _LIBRARIES = ("<frozen", *(os.path.join(folder, "") for folder in _OURS + _INSTA
 
 # Packages that are never the user's own, even when the loss is one of their functions
 _FOREIGN = {"numpy", "scipy", "sklearn", "pandas", "torch", "jax", "tensorflow", "keras", "numba", "autograd"}
+_COMPILED = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE, which no class statement sets
 _ADOPTED: ContextVar[tuple[str, ...]] = ContextVar("adopted", default=())
 
 
@@ -51,7 +52,7 @@ def is_library(filename: str | None) -> bool:
 
 def is_users(kind: type) -> bool:
     """True for a class that the user wrote. One made in a notebook or by exec has no file."""
-    if kind.__module__ in sys.builtin_module_names:
+    if kind.__module__ in sys.builtin_module_names or kind.__flags__ & _COMPILED:
         return False
     return not is_library(getattr(sys.modules.get(kind.__module__), "__file__", "<interactive>"))
 

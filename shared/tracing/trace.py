@@ -12,10 +12,15 @@ from gradparity.shared.tracing.tape import Tape, UntraceableError
 from gradparity.shared.tracing.traced import Traced
 
 
-def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any]) -> Program:
+def trace(
+    run: Callable[[Callable[[Any], Any]], Any],
+    params: Mapping[str, Any],
+    made_from: Mapping[str, tuple[Any, Callable[[Any], Any]]] | None = None,
+) -> Program:
     """Record `run(copy)`, which must use `copy` on its function and arguments and return the loss.
 
     `params` holds the very objects to differentiate by: wherever `copy` meets one, it is a parameter.
+    Where the code holds a value that is `made_from` a parameter, that gives the value and how it is made.
     """
     tape = Tape(sys._getframe())
     copier = StandIns(tape)
@@ -25,6 +30,8 @@ def trace(run: Callable[[Callable[[Any], Any]], Any], params: Mapping[str, Any])
     for w, node in zip(params.values(), inputs, strict=True):
         copier.copies[id(w)] = Traced(tape, node, isinstance(w, np.matrix))
     try:
+        for name, (value, make) in (made_from or {}).items():
+            copier.copies[id(value)] = make(copier.copies[id(params[name])])
         result = run(copier.copy)
         if tape.branches and not (type(result) is Traced and result.node.varies):  # a flat branch: return 0.0
             result = np.sum(Traced(tape, inputs[0])) * 0 + result

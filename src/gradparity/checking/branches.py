@@ -1,6 +1,7 @@
 """Find points on the branches that no other point takes: beyond a clip, on a hinge's flat side."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from gradparity.checking.traced import TracedOracle
 from gradparity.shared.tracing import reverse
 from gradparity.shared.tracing.kernels import unbroadcast
 from gradparity.shared.tracing.program import Node, Program, Values, arguments
+from gradparity.shared.types import Array
 
 FORKS = {"abs", "sign", "maximum", "minimum", "less", "less_equal", "greater", "greater_equal"}
 MAX_SOUGHT, NEWTON_STEPS = 6, 5
+FAR = 3  # times the whole range of an entry's margin
 
 
 def forks(program: Program) -> list[Node]:
@@ -32,39 +35,81 @@ def margin(node: Node, values: Values) -> Any:
 
 
 class Coverage:
-    """Which sides of each fork have been seen. All the turns of a loop count as one fork."""
+    """How far each fork's margin has ranged, entry by entry. All the turns of a loop count as one fork."""
 
     def __init__(self) -> None:
-        self.sides: dict[Any, set[int]] = defaultdict(set)
         self.nodes: dict[Any, Node] = {}
+        self.lowest: dict[Any, Array] = {}
+        self.highest: dict[Any, Array] = {}
 
     def note(self, program: Program, values: Values) -> None:
+        turns = defaultdict(list)
         for node in forks(program):
-            gap = margin(node, values)
             self.nodes.setdefault(node.key, node)
-            self.sides[node.key] |= {side for side in (1, -1) if (side * gap > 0).any()}
+            turns[node.key].append(margin(node, values).ravel())
+        for key, parts in turns.items():
+            low = high = np.concatenate(parts)
+            if key in self.lowest and self.lowest[key].shape != low.shape:  # entries cannot be told apart
+                low, high = (
+                    np.r_[low, self.lowest[key]].min(keepdims=True),
+                    np.r_[high, self.highest[key]].max(keepdims=True),
+                )
+            elif key in self.lowest:
+                low, high = np.fmin(low, self.lowest[key]), np.fmax(high, self.highest[key])
+            self.lowest[key], self.highest[key] = low, high
 
-    def one_sided(self) -> list[Any]:
-        return [key for key, sides in self.sides.items() if len(sides) == 1]
+    def _stuck(self, key: Any) -> Array:
+        """The side that an entry has kept to, if all have, or if it never came near its own threshold. Else 0."""
+        low, high = self.lowest[key], self.highest[key]
+        side = (high > 0) * 1 - (low < 0)
+        if (high > 0).any() != (low < 0).any():
+            return np.asarray(side)
+        moves = high - low > 1e-9 * np.abs(high)
+        return np.asarray(side * (moves & (np.minimum(np.abs(low), np.abs(high)) > FAR * (high - low))))
+
+    def untaken(self) -> list[str]:
+        return [node.quote() for key, node in self.nodes.items() if self._stuck(key).any()]
+
+    def points_across(self, oracle: TracedOracle, start: Point) -> Iterator[Point]:
+        """Each is sought once the last has been examined, since that may have crossed other forks too."""
+        waiting = [key for key in self.nodes if self._stuck(key).any()]
+        for _ in range(MAX_SOUGHT):
+            waiting = [key for key in waiting if self._stuck(key).any()]
+            if not waiting:
+                return
+            point = across(oracle, waiting[0], self._stuck(waiting[0]), start)
+            waiting = waiting[1:] if point is None else waiting[1:] + waiting[:1]
+            if point is not None:
+                yield point
 
 
-def across(oracle: TracedOracle, key: Any, side: int, start: Point) -> Point | None:
-    """Newton's method on the margin of the entry that is nearest to changing sides."""
+def across(oracle: TracedOracle, key: Any, sides: Array, start: Point) -> Point | None:
+    """Newton's method on the margin of the stuck entry that is nearest to changing sides."""
     x = start.x
     for _ in range(NEWTON_STEPS):
         program, values = oracle.evaluate(x)
-        gaps = {node: side * margin(node, values) for node in program.varying if node.key == key}
-        if not gaps or min(gap.min() for gap in gaps.values()) < 0:
+        nodes = [node for node in program.varying if node.key == key]
+        margins = [margin(node, values) for node in nodes]
+        if not nodes:
             break
-        gaps = {node: np.where(gap > 0, gap, np.inf) for node, gap in gaps.items()}
-        node = min(gaps, key=lambda node: gaps[node].min())
-        chosen = np.zeros(gaps[node].shape)
-        chosen.flat[gaps[node].argmin()] = side
-        pairs = zip(node.args, (chosen, -chosen), strict=False)
-        seeds = [(arg, unbroadcast(g, values[arg])) for arg, g in pairs if type(arg) is Node and arg.active]
+        flat = np.concatenate([each.ravel() for each in margins])
+        side = sides if sides.shape == flat.shape else np.full(flat.shape, np.sign(sides.sum()))
+        if (side * flat < 0).any():
+            break
+        gaps = np.where(side * flat > 0, side * flat, np.inf)
+        chosen = np.where(np.arange(len(flat)) == gaps.argmin(), side, 0.0)
+        seeds = []
+        for node, each, part in zip(
+            nodes, margins, np.split(chosen, np.cumsum([m.size for m in margins])), strict=False
+        ):
+            pairs = zip(node.args, (part, -part), strict=False) if part.any() else ()
+            seeds += [
+                (a, unbroadcast(g.reshape(each.shape), values[a])) for a, g in pairs if type(a) is Node and a.active
+            ]
         slope = reverse.gradient(program, values, seeds=seeds) * start.scale
-        x = oracle.objective.representable(x - 1.37 * gaps[node].min() * start.scale * slope / (slope @ slope))
-        if not (np.isfinite(x).all() and np.isfinite(loss := oracle.objective.loss(x))):
+        x = oracle.objective.settle(x - 1.37 * gaps.min() * start.scale * slope / (slope @ slope))
+        loss = oracle.objective.loss_inside(x) if np.isfinite(x).all() else np.nan
+        if not np.isfinite(loss):
             return None
     else:
         return None

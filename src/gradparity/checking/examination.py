@@ -1,6 +1,7 @@
 """Hold the given gradient against the best oracle available, at every point."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -8,13 +9,14 @@ import numpy as np
 
 from gradparity.checking import branches
 from gradparity.checking.finding import Finding
-from gradparity.checking.intake.subject import Given, Subject
 from gradparity.checking.numerical import NumericalOracle
 from gradparity.checking.points import OWN, Point
-from gradparity.checking.traced import TracedOracle
+from gradparity.checking.subject import Given, Subject
+from gradparity.checking.traced import TracedOracle, our_faults_as_untraceable
 from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
+from gradparity.usercode import calls
 
 FINE_ENOUGH = 8e-10  # a resolution that more measuring need not improve
 COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
@@ -28,6 +30,7 @@ class Examination:
     silent: dict[str, str] = field(default_factory=dict)  # why an oracle could not speak
     traced: TracedOracle | None = None
     untaken: list[str] = field(default_factory=list)  # forks that every point passed on the same side
+    doubt: str = ""  # why a pass cannot be trusted
 
     @property
     def failures(self) -> list[Finding]:
@@ -64,41 +67,60 @@ def examine(
         size = np.nan_to_num(np.abs(given.flat), posinf=0)
         if point.remote:  # deep in saturation, that 0 is multiplied by the largest terms there are
             size += (size * point.scale).max() / point.scale
-        slack = given.slack + 32 * max(subject.eps, getattr(oracle, "own_eps", 0)) * (floor + size)
+        slack = given.slack + (32 * max(subject.eps, getattr(oracle, "own_eps", 0)) + subject.blur) * (floor + size)
         found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
         for block in subject.blocks:
-            found.wrong[block.span] |= block.name in given.misshapen
+            found.wrong[block.span] |= block.name in given.misshapen or given.error is not None
         return found
 
+    coverage = branches.Coverage()
+    result = Examination(subject, [], ["trace", "finite differences"])
     try:
-        coverage = branches.Coverage()
-        traced = TracedOracle(subject, rng, edit, coverage.note)
-        result = Examination(
-            subject, [finding(traced, *case) for case in cases], ["trace", "finite differences"], traced=traced
-        )
-        for key in coverage.one_sided()[: 0 if edit else branches.MAX_SOUGHT]:
-            if key in coverage.one_sided() and (
-                point := branches.across(traced, key, min(coverage.sides[key]), points[1])
-            ):
+        with our_faults_as_untraceable():
+            traced = result.traced = TracedOracle(subject, rng, edit, coverage.note)
+            for case in cases:
+                result.findings.append(finding(traced, *case))
+            for point in () if edit else coverage.points_across(traced, points[1]):
                 result.findings += [finding(traced, *case) for case in _cases(subject, [point])]
-        result.untaken = [coverage.nodes[key].quote() for key in coverage.one_sided()]
-        _confirm(result, traced)
-        return result
+            result.untaken = coverage.untaken()
+            _confirm(result, traced)
+            return result
     except UntraceableError as error:
         if edit:
             raise
-        numerical = NumericalOracle(subject, rng)
-        findings = [finding(numerical, *case) for case in cases]
-        oracles = ["finite differences"] + ["complex step"] * numerical.used_complex_step
-        return Examination(subject, findings, oracles, {"trace": str(error)})
+        reason = str(error)
+    numerical = NumericalOracle(subject, rng)
+    known = {id(point) for point, _ in cases}
+    cases += [(f.point, f.given) for f in result.failures if id(f.point) not in known]
+    findings = [finding(numerical, *case) for case in cases]
+    oracles = ["finite differences", "complex step"] if numerical.used_complex_step else ["finite differences"]
+    fallback = Examination(subject, findings, oracles, {"trace": reason} if reason else {})
+    return fallback if fallback.failures or not result.failures else _what_the_trace_showed(result, fallback)
+
+
+def _what_the_trace_showed(shown: Examination, fallback: Examination) -> Examination:
+    """The trace was lost after it showed a mistake that differences miss. That stands unless they refute it."""
+    assert shown.traced is not None
+    for failure in shown.failures:
+        for block in shown.subject.blocks:
+            with suppress(UntraceableError):
+                if failure.wrong[block.span].any() and shown.traced.confirm(failure.point, failure.truth, [block]):
+                    return shown
+        second_look = next(finding for finding in fallback.findings if finding.point is failure.point)
+        if not (np.abs(failure.error) > 2 * second_look.tolerance)[failure.wrong].all():
+            fallback.doubt = (
+                f"The trace showed a mismatch at {failure.point.name}, where finite differences are too coarse to "
+                "confirm or refute it. Check a smaller or shorter case."
+            )
+    return fallback
 
 
 def _cases(subject: Subject, points: list[Point]) -> list[tuple[Point, Given]]:
     """Each point with the gradient given there. An overflow at a point of our choosing is no mistake."""
     cases = []
     for point in points:
-        given = subject.code.first("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
-        if point.name == OWN or not given.overflowed or _readable(subject, given):
+        given = calls.shown_to_user("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
+        if point.name == OWN or given.error or not given.overflowed or _readable(subject, given):
             cases.append((point, given))
     return cases
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradparity.checking.intake.subject import Given
 from gradparity.checking.points import Point
+from gradparity.checking.subject import Given
 from gradparity.shared.tracing.program import Node, Program
 from gradparity.shared.types import Array
 

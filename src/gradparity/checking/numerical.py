@@ -11,8 +11,9 @@ import numpy as np
 
 from gradparity.checking.differences import EPS, FINE, Line, Slope, noise
 from gradparity.checking.finding import Finding, Probe
-from gradparity.checking.intake.subject import Given, Objective
+from gradparity.checking.objective import Objective
 from gradparity.checking.points import OWN, Point
+from gradparity.checking.subject import Given
 from gradparity.shared.types import Array
 
 MARGIN = 8  # tolerance, in estimated errors

@@ -1,10 +1,11 @@
 """Where to look. Bugs hide at zero and on branches not taken, so the user's point is only the first."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gradparity.checking.intake.subject import Objective
+from gradparity.checking.objective import Objective
 from gradparity.shared.types import Array
 
 OWN, NEAR, SMALL = "your point", "a point near yours", "a point near zero"
@@ -46,7 +47,14 @@ def _unit(objective: Objective, span: slice) -> float:
 
 
 def choose(objective: Objective, rng: np.random.Generator) -> list[Point]:
-    x, scale, n = objective.x, natural_scale(objective), len(objective.x)
+    own = Point(OWN, objective.x, objective.value, natural_scale(objective))
+    points = [own, *ours(objective, rng, own.scale)]
+    return points + _where_it_matters(objective, points[-1])
+
+
+def ours(objective: Objective, rng: np.random.Generator, scale: Array) -> Iterator[Point]:
+    """Seeded points inside the domain, the nearest first."""
+    x, n = objective.x, len(objective.x)
 
     def spread(low: float, high: float) -> Array:
         return rng.uniform(low, high, n) * (2 * rng.integers(2, size=n) - 1)
@@ -60,26 +68,24 @@ def choose(objective: Objective, rng: np.random.Generator) -> list[Point]:
         ("a point of unit size", -np.sign(far) * rng.uniform(0.2, 1.5, n)),
         ("a very far point", np.maximum(scale, 1) * spread(3, 12)),
     ]
-    points = [Point(OWN, x, objective.value, scale)]
     for name, target in candidates:
         # Outside the domain, try the user's own signs, and then ever closer to their point.
         same_signs = np.where(x < 0, -1, 1) * np.abs(target)
         for attempt in range(7):
-            trial = objective.representable(target if attempt == 0 else x + (same_signs - x) / 4 ** (attempt - 1))
-            if np.isfinite(loss := objective.loss(trial)):
-                points.append(
-                    Point(name, trial, loss, np.maximum(np.abs(trial), np.minimum(scale, np.abs(trial).max())))
-                )
+            trial = objective.settle(target if attempt == 0 else x + (same_signs - x) / 4 ** (attempt - 1))
+            loss = objective.loss_inside(trial)
+            if np.isfinite(loss):
+                yield Point(name, trial, loss, np.maximum(np.abs(trial), np.minimum(scale, np.abs(trial).max())))
                 break
-    return points + _where_it_matters(objective, points[-1])
 
 
 def _where_it_matters(objective: Objective, furthest: Point) -> list[Point]:
     """If even the furthest point hardly moves the loss (prices of 1e5, weights of 1), go on until one does."""
     moves = [abs(furthest.loss - objective.value) > abs(objective.value) / 2]
     for power in range(1, 1 if moves[0] or not furthest.remote else 10):
-        x = objective.representable(furthest.x * 10**power)
-        if not np.isfinite(loss := objective.loss(x)):
+        x = objective.settle(furthest.x * 10**power)
+        loss = objective.loss_inside(x)
+        if not np.isfinite(loss) or np.allclose(x, furthest.x):  # a domain may hold it where it is
             break
         moves.append(abs(loss - objective.value) > abs(objective.value) / 2)
         if moves[-2]:  # one step past where it began to

@@ -31,6 +31,10 @@ class Report:
     errors: dict[str, dict[str, float]] = field(default_factory=dict)  # parameter -> oracle -> relative error
     silent: dict[str, str] = field(default_factory=dict)  # oracle -> why it could not speak
     notes: list[str] = field(default_factory=list)
+    reading: str = ""  # the claim that was judged, as a sentence
+    derivative: str = ""
+    wrt: tuple[str, ...] = ()
+    upstream: Any = None  # that a wrong backward pass was given
 
     @property
     def ok(self) -> bool:
@@ -43,7 +47,11 @@ class Report:
     @property
     def remarks(self) -> list[str]:
         """All that follows the verdict's own line."""
-        lines = [*self.notes, *(f"No {oracle}: {reason}." for oracle, reason in self.silent.items())]
+        lines = [
+            f"Read as: {self.reading}.",
+            *self.notes,
+            *(f"No {oracle}: {reason}." for oracle, reason in self.silent.items()),
+        ]
         if self.oracles:
             finest = f" An error of {self.resolution:.0e} in one entry would have shown." if self.ok else ""
             lines.append(f"Truth from: {', '.join(self.oracles)}.{finest}")

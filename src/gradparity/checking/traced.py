@@ -1,21 +1,25 @@
 """The exact oracle: trace the loss, and differentiate the trace."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from gradparity.checking.differences import Slope
 from gradparity.checking.finding import Finding, outside
-from gradparity.checking.intake.subject import Given, Objective
 from gradparity.checking.kinks import Kink
 from gradparity.checking.numerical import MARGIN, Surroundings
-from gradparity.checking.points import NEAR, SMALL, Point
+from gradparity.checking.objective import Objective
+from gradparity.checking.points import NEAR, OWN, SMALL, Point, choose
 from gradparity.checking.rounding import Rounding
+from gradparity.checking.subject import Given
+from gradparity.shared.errors import InputError
 from gradparity.shared.tracing import reverse
 from gradparity.shared.tracing.program import Program, Values
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
+from gradparity.usercode.layout import Block
 
 EPS = float(np.finfo(float).eps)
 FLOOR = 1e-11  # relative; below this, constants written out to a dozen digits would count as mistakes
@@ -74,12 +78,12 @@ class TracedOracle:
                 raise UntraceableError(f"its trace gives {traced:.12g} where the loss is {point.loss:.12g}")
         return program, values, reverse.gradient(program, values)
 
-    def confirm(self, point: Point, truth: Array) -> None:
-        """Hold the trace's slope against differences of the real function, for each block by itself."""
+    def confirm(self, point: Point, truth: Array, blocks: Sequence[Block] = ()) -> bool:
+        """Hold the trace's slope against differences of the real function, block by block. True if they could tell."""
         if self.edit or not np.isfinite(truth).all():
-            return
+            return False
         around, informative = Surroundings(self.objective, point, self.rng), False
-        spans = [block.span for block in self.objective.blocks]
+        spans = [block.span for block in blocks or self.objective.blocks]
         for span in spans if len(spans) <= 8 else [slice(None)]:
             entries = around.everything[span]
             weights = around.direction(entries)
@@ -96,10 +100,11 @@ class TracedOracle:
             allowed = MARGIN * slope.error + max(1e-7, 1e3 * self.own_eps) * size
             if abs(slope.value - claimed) > allowed and abs(slope.value - claimed) > allowed + 2 * line.unrest():
                 if around.saturated:
-                    return
+                    return False
                 raise UntraceableError("its trace and its numerical derivative disagree")
             informative |= allowed < 0.1 * size or abs(around.complex_slope(entries, weights) - claimed) < 1e-6 * size
         self.confirmed |= informative
+        return informative
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         program, values, truth = self.truth(point)
@@ -142,3 +147,28 @@ class TracedOracle:
         own = margin * (spread + eps * np.abs(finding.truth))
         finding.tolerance = (np.maximum(finding.tolerance, own) if finding.measured else finding.tolerance + own) + more
         finding.wrong, finding.measured = outside(finding.given.flat, finding.truth, finding.tolerance), True
+
+
+def confirmed_oracle(objective: Objective) -> TracedOracle:
+    """A trace that reproduces the loss at every point, and whose slope differences have confirmed."""
+    rng = np.random.default_rng(0)
+    with our_faults_as_untraceable():
+        oracle = TracedOracle(objective, rng)
+        for point in choose(objective, rng):
+            truth = oracle.truth(point)[2]
+            if point.name != OWN and not oracle.confirmed:
+                oracle.confirm(point, truth)
+    if not oracle.confirmed:
+        raise UntraceableError("no numerical derivative was precise enough to confirm its trace")
+    return oracle
+
+
+@contextmanager
+def our_faults_as_untraceable() -> Iterator[None]:
+    """The user's code has already run, so whatever goes wrong with its trace is ours, and differences remain."""
+    try:
+        yield
+    except (UntraceableError, InputError):
+        raise
+    except Exception as error:
+        raise UntraceableError(f"the tracer failed ({type(error).__name__}: {error})") from error

@@ -1,26 +1,38 @@
-"""From findings to a verdict."""
+"""From findings to a verdict on one claim."""
 
-from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradparity.checking import approximation, witnesses
+from gradparity.checking import points, witnesses
+from gradparity.checking.curvature import subject_of
 from gradparity.checking.diagnosis import diagnose, integers
-from gradparity.checking.examination import COARSEST, Examination, examine, roughness
+from gradparity.checking.examination import Examination, examine
+from gradparity.checking.excuses import LARGEST_GAP, Excuse, Excuses
 from gradparity.checking.finding import Finding, outside
-from gradparity.checking.intake.subject import Subject
+from gradparity.checking.objective import epsilon
 from gradparity.checking.points import OWN, Point
+from gradparity.checking.remarks import describe
 from gradparity.checking.report import Cause, Report
-from gradparity.shared.text import listed
+from gradparity.checking.resolution import resolve
+from gradparity.checking.subject import Subject
+from gradparity.shared.errors import InputError
+from gradparity.usercode import calls
+from gradparity.usercode.claim import Claim
+from gradparity.usercode.sandbox import Sandbox
 
 JITTER = 1e3  # roundings by which two calls may differ
+MAX_EDGES = 3
+NARROW_DATA = 16  # roundings of float32 that numbers worked out before the check may carry
 
 
 @dataclass
 class Judgement:
+    claim: Claim
     report: Report
     examination: Examination | None = None
+    is_constant: bool = False  # the parameters do not enter the function
 
     @property
     def shown(self) -> Finding:
@@ -30,82 +42,133 @@ class Judgement:
         return (failures or self.examination.findings)[0]
 
 
-def judge(
-    subject: Subject, choose_points: Callable[[], list[Point]], rebuild: approximation.Rebuild, rng: np.random.Generator
-) -> Judgement:
-    if not np.isfinite(subject.value):
-        return _inconclusive(f"The loss is {subject.value} at {OWN}. Start inside its domain.")
-    points = choose_points()
-    if reason := _unfit(subject, points):
-        return _inconclusive(reason)
-    found = examine(subject, points, rng)
-    if _gradient_is_random(found):
-        return _inconclusive("The gradient is random: two calls at one point differ. Give it the loss's batch or mask.")
-    own = found.findings[0]
-    report = Report("correct", oracles=found.oracles, silent=found.silent, notes=list(subject.notes))
-    if np.isfinite(own.truth).all():
-        report.expected = subject.layout.shaped(own.truth)
-
-    basis = found  # the examination that the verdict rests on
-    if found.failures:
-        attempts = approximation.without_guards(found, rebuild, rng)
-        if exact := [a for a in attempts if not a.examination.failures and not _unresolved(a.examination)[0]]:
-            basis = exact[0].examination
-            gap = approximation.gap(found)
-            message = f"The gradient is exact without the guard {exact[0].what}. With it, the gap is {gap}."
-            report.verdict, report.causes = "approximate", [Cause("guard", None, None, message)]
-        else:
-            report.verdict, report.causes = "wrong", diagnose(found, [attempt.examination for attempt in attempts])
-    if subject.has_integers and report.verdict != "wrong" and (cause := _with_integers(basis)):
-        report.verdict, report.causes = "wrong", [cause]
-
-    doubt, report.resolution, note = _unresolved(basis)
-    judgement = Judgement(report, found)
-    shown = judgement.shown
-    report.errors = {
-        name: {found.oracles[0]: error} for name, error in witnesses.relative_errors(found, shown, shown.truth).items()
-    }
-    report.summary = " ".join(dict.fromkeys(cause.message for cause in report.causes))
-    if report.verdict == "wrong":
-        _locate(report, found, shown)
-    elif doubt:
-        report.verdict, report.summary = "inconclusive", doubt
+def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> Judgement:
+    """Code in float32 is judged as it is, and then on float64 copies of its arrays, which show far smaller mistakes."""
+    judgement = _Case(subject_of(claim, sandbox, seed), diagnosed).judgement()
+    is_settled = judgement.report.verdict == "wrong" and judgement.shown.point.name == OWN
+    if not sandbox.has_narrow_floats or is_settled:
+        return judgement
+    twin = None
+    try:
+        with sandbox.inner(widen=True) as wide:
+            subject = subject_of(claim, wide, seed)
+            subject.blur = max(subject.blur, NARROW_DATA * epsilon(np.dtype(np.float32)))
+            twin = _Case(subject, diagnosed).judgement()
+    except InputError:
+        pass
+    report = judgement.report
+    if twin is None or twin.report.verdict == "inconclusive":
+        report.notes.append("The code could not be judged in float64, where smaller mistakes would show.")
+    elif twin.report.verdict == "wrong" or not report.ok:
+        twin.report.notes.append("This is the verdict on float64 copies of your float32 arrays.")
+        return twin
     else:
-        names = [f"d{block.name}" for block in subject.blocks]
-        report.summary = (
-            report.summary
-            or f"{listed(names)} {'matches' if len(names) == 1 else 'match'} at {len(found.findings)} points."
-        )
-        report.notes += [note] * bool(note)
-        if found.untaken:
-            report.notes.append(
-                f"No point was found on the other side of {listed(list(dict.fromkeys(found.untaken)), 3)}."
-            )
-        if len(found.findings) < len(points):
-            report.notes.append("At some of the points tried, the gradient raises or overflows. They were passed over.")
-        if own.bounds is not None:
-            report.notes.append(f"The loss has a kink at {OWN}. Any valid subgradient passes there.")
+        report.resolution = min(report.resolution, twin.report.resolution)
+        report.notes.append("It passes on float64 copies of your float32 arrays too.")
     return judgement
 
 
-def _inconclusive(reason: str) -> Judgement:
-    return Judgement(Report("inconclusive", summary=reason))
+class _Case:
+    def __init__(self, subject: Subject, diagnosed: bool) -> None:
+        self.subject, self.diagnosed = subject, diagnosed
+        self.rng = np.random.default_rng(subject.seed)
+        claim = subject.claim
+        self.report = Report("correct", reading=claim.sentence, derivative=claim.kind.name, wrt=claim.wrt)
 
+    def judgement(self) -> Judgement:
+        subject, report = self.subject, self.report
+        if not np.isfinite(subject.value):
+            return self._inconclusive(f"The loss is {subject.value} at {OWN}. Start inside its domain.")
+        with ExitStack() as held:
+            for _ in range(MAX_EDGES):
+                chosen = points.choose(subject, self.rng)
+                reason = self._unfit(chosen)
+                if reason:
+                    is_constant = len(chosen) > 1 and all(point.loss == subject.value for point in chosen)
+                    return replace(self._inconclusive(reason), is_constant=is_constant)
+                found = examine(subject, chosen, self.rng)
+                excuses = Excuses(found, held, self.rng)
+                edge = excuses.edge()
+                if not edge:
+                    break
+                report.notes.append(f"Points where {edge} were taken to be outside the domain.")
+            if _gradient_is_random(found):
+                return self._inconclusive(
+                    "The gradient is random: two calls at one point differ. Give it the loss's batch or mask."
+                )
+            resolution = resolve(self._weigh(excuses) if found.failures else found)
+        if subject.has_integers and report.ok:
+            self._with_integers(found)
+        judgement = Judgement(subject.claim, report, found)
+        report.resolution = resolution.finest
+        doubt = found.doubt or resolution.doubt
+        if subject.crash is not None:
+            doubt = f"At another point than yours, {calls.users_error('the loss', subject.crash)}"
+        if doubt and report.ok:
+            report.verdict, report.summary, report.causes = "inconclusive", doubt, []
+        errors = witnesses.relative_errors(found, judgement.shown, judgement.shown.truth)
+        report.errors = {name: {found.oracles[0]: error} for name, error in errors.items()}
+        describe(report, found, judgement.shown, resolution, passed_over=len(found.findings) < len(chosen))
+        return judgement
 
-def _unfit(subject: Subject, points: list[Point]) -> str:
-    """Why this loss cannot be judged at all, if so."""
-    for point in points[:2]:  # not only the user's: dropout has no effect on zero weights
-        # Threads may sum in another order each time, so the last digits are free to differ.
-        if abs((again := subject.loss(point.x)) - point.loss) > JITTER * subject.eps * abs(point.loss):
-            return (
-                f"The loss is random: two calls at one point gave {point.loss:.9g} and {again:.9g}. "
-                "Seed it inside the function, or pass the mask or the batch in as an argument."
-            )
-    if len(points) < 2:
-        return f"The loss is finite at no point tried but {OWN}."
-    if all(point.loss == subject.value for point in points):
-        return "The loss is the same at every point tried, so it shows no slope. Is wrt right?"
-    return ""
+    def _inconclusive(self, reason: str) -> Judgement:
+        self.report.verdict, self.report.summary = "inconclusive", reason
+        return Judgement(self.subject.claim, self.report)
+
+    def _unfit(self, chosen: list[Point]) -> str:
+        """Why this loss cannot be judged at all, if so."""
+        subject = self.subject
+        for point in chosen[:2]:  # not only the user's: dropout has no effect on zero weights
+            again = subject.loss(point.x)
+            # Threads may sum in another order each time, so the last digits are free to differ.
+            if abs(again - point.loss) > JITTER * subject.eps * abs(point.loss):
+                return (
+                    f"The loss is random: two calls at one point gave {point.loss:.9g} and {again:.9g}. "
+                    "Seed it inside the function, or pass the mask or the batch in as an argument."
+                )
+        if len(chosen) < 2:
+            return f"The loss is finite at no point tried but {OWN}."
+        if all(point.loss == subject.value for point in chosen) and subject.claim.kind.order == 1:
+            return "The loss is the same at every point tried, so it shows no slope. Is wrt right?"
+        return ""
+
+    def _weigh(self, excuses: Excuses) -> Examination:
+        """Give the verdict on a gradient that failed, and return the examination that it rests on."""
+        excuse = excuses.holding
+        if excuse is not None:
+            self._excuse(excuse, *excuses.gap(excuse))
+            return excuse.examination
+        self.report.verdict = "wrong"
+        self.report.causes = diagnose(excuses.found, excuses.unguarded) if self.diagnosed else []
+        return excuses.found
+
+    def _excuse(self, excuse: Excuse, gap: float, gap_in_words: str) -> None:
+        report = self.report
+        if excuse.kind == "digits":
+            report.notes.append(f"It matches to the digits that {excuse.what} is written with.")
+            return
+        without = {"guard": "without the guard", "tolerance": "with a tighter tolerance in"}[excuse.kind]
+        message = f"The gradient is exact {without} {excuse.what}. As written, the gap is {gap_in_words}."
+        report.verdict = "approximate"
+        if gap > LARGEST_GAP and excuse.kind == "guard":
+            report.verdict = "wrong"
+            message += f" Above {LARGEST_GAP:g}, the gradient has to take the guard into account."
+        elif gap > LARGEST_GAP:
+            report.verdict = "inconclusive"
+            message += " Tighten it, and check again."
+        report.causes = [Cause(excuse.kind, None, None, message)]
+
+    def _with_integers(self, found: Examination) -> None:
+        """The gradient at the user's point once more, in the integer type that they gave."""
+        own = found.findings[0]
+        given = self.subject.gradient(own.point.x, as_given=True)
+        allowed = np.nan_to_num(own.tolerance, posinf=0) + 1e-9 * np.abs(own.given.flat)
+        differs = outside(given.flat, own.given.flat, allowed)
+        # Refusing integers outright is no wrong answer.
+        if differs.any() and not np.isnan(given.flat).all():
+            found.findings[0] = replace(own, given=given, wrong=differs)
+            cause = integers(self.subject, self.subject.block_at(int(differs.argmax())), given.flat, own.given.flat)
+            self.report.verdict, self.report.causes = "wrong", [cause]
 
 
 def _gradient_is_random(found: Examination) -> bool:
@@ -114,71 +177,3 @@ def _gradient_is_random(found: Examination) -> bool:
         if (np.abs(first - again) > JITTER * found.subject.eps * np.abs(np.nan_to_num(first)).max()).any():
             return True
     return False
-
-
-def _with_integers(found: Examination) -> Cause | None:
-    """The gradient at the user's point once more, in the integer type that they gave."""
-    own = found.findings[0]
-    given = found.subject.gradient(own.point.x, as_given=True)
-    differs = outside(
-        given.flat, own.given.flat, np.nan_to_num(own.tolerance, posinf=0) + 1e-9 * np.abs(own.given.flat)
-    )
-    if np.isnan(given.flat).all() or not differs.any():  # refusing integers outright is no wrong answer
-        return None
-    found.findings[0] = replace(own, given=given, wrong=differs)
-    return integers(found.subject.layout.block_at(int(differs.argmax())), given.flat, own.given.flat)
-
-
-def _unresolved(found: Examination) -> tuple[str, float, str]:
-    """Why the check could not have failed, if so; its resolution; and a note on entries that it could not see."""
-    subject, resolutions = found.subject, found.resolutions()
-    seen = resolutions <= COARSEST
-    resolution = float(resolutions[seen].max()) if seen.any() else np.inf
-    if seen.all() or found.failures:
-        return "", resolution, ""
-    if len(found.findings) < 2:
-        return f"The gradient is finite at no point tried but {OWN}, and one point proves little.", resolution, ""
-    # A gradient that is truly zero comes out as 0 or as rounding noise. A real but tiny one is steady.
-    near = found.findings[1]
-    hidden = ~seen & (np.abs(near.given.flat) > 100 * roughness(subject, near.point) + near.given.slack)
-    if not seen.any() and not hidden.any():
-        if not any(finding.given.flat.any() for finding in found.findings):
-            return (
-                "The loss changes, but only in steps or by noise, so its slope shows nothing. Check a smooth loss.",
-                resolution,
-                "",
-            )
-        hidden = ~seen
-    if blind := [f"d{block.name}" for block in subject.blocks if hidden[block.span].mean() > 0.1]:
-        return (
-            (
-                f"The loss is too noisy to judge {listed(blind)}: its rounding hides an error of {COARSEST:.0%}. "
-                "Compute it in float64, leave out large constants, or check its terms one at a time."
-            ),
-            resolution,
-            "",
-        )
-    return (
-        "",
-        resolution,
-        f"{hidden.sum()} of {len(hidden)} entries are too small to tell from rounding." * bool(hidden.any()),
-    )
-
-
-def _locate(report: Report, found: Examination, shown: Finding) -> None:
-    """Say which parts are right, and where the mistake shows."""
-    subject = found.subject
-    checked = found.resolutions() <= COARSEST
-    wrong = np.any([finding.wrong for finding in found.findings], axis=0)
-    right = [f"d{b.name}" for b in subject.blocks if checked[b.span].any() and not wrong[b.span].any()]
-    if right:
-        report.summary = f"{listed(right)} {'is' if len(right) == 1 else 'are'} right. {report.summary}"
-    report.point = subject.layout.shaped(shown.point.x)
-    if shown.point.name != OWN:
-        entries = [
-            f"{b.name} = {np.array2string(shown.point.x[b.span], precision=3, threshold=6, edgeitems=2)}"
-            for b in subject.blocks[:4]
-        ]
-        report.notes.append(f"The mistake is hidden at {OWN}. It shows at {shown.point.name}: {', '.join(entries)}.")
-    if found.traced is not None:
-        report.notes.append("`gradparity derive` or gp.derive writes the true gradient out as NumPy source.")

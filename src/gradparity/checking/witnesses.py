@@ -48,19 +48,30 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
         try:
             built = replay(name, program)
             with built.scope():
-                _, grads = built.value_and_grad(built.tensors(unflatten(program, finding.point.x)))
+                value, grads = built.value_and_grad(built.tensors(unflatten(program, finding.point.x)))
                 theirs = np.concatenate([built.array(g).ravel() for g in grads], dtype=float)
+                their_loss = float(built.array(value))
         except InputError as error:
             report.silent[name] = str(error).rstrip(".")
             continue
         except Exception as error:  # each framework has its own kinds, and its failure is not the user's
             report.silent[name] = f"it cannot run this trace ({type(error).__name__}: {str(error).splitlines()[0]})"
             continue
-        for block, error_size in relative_errors(found, finding, theirs).items():
-            report.errors[block][name] = error_size
         if not finding.measured:
             found.traced.measure(finding)
-        if outside(theirs, finding.truth, finding.tolerance).any() or not np.isfinite(theirs).all():
+        differs = outside(theirs, finding.truth, finding.tolerance).any() or not np.isfinite(theirs).all()
+        # A framework has a convention of its own only at a kink, or where a branch that is not chosen is NaN.
+        has_convention = finding.kinks or (
+            np.isnan(theirs).any() and any(n.op.name == "where" for n in program.varying)
+        )
+        if differs and not (has_convention and np.isclose(their_loss, finding.point.loss, rtol=1e-4)):
+            report.silent[name] = (
+                "our replay of the loss in it differs from NumPy, which is no fault of the framework's"
+            )
+            continue
+        for block, error_size in relative_errors(found, finding, theirs).items():
+            report.errors[block][name] = error_size
+        if differs:
             dissenters.append(name)
         else:
             report.oracles.append(name)

@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -15,7 +16,7 @@ from gradparity.shared.errors import InputError
 
 app = typer.Typer(
     help="Hold NumPy, PyTorch, JAX and TensorFlow gradients against each other, and against yours.",
-    epilog="Exit status: 0 agrees or correct, 1 disagrees or wrong, 2 bad input, 3 inconclusive.",
+    epilog="Exit status: 0 agrees or correct, 1 disagrees or wrong, 2 bad input, 3 inconclusive, 4 a fault of ours.",
     no_args_is_help=True,
     context_settings={"help_option_names": ["-h", "--help"]},
     add_completion=False,
@@ -45,6 +46,11 @@ def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
         except (OSError, MemoryError) as error:
             terminal.remark(f"Error: {str(error) or 'out of memory'}")
             os._exit(2)
+        except (typer.Exit, typer.Abort):
+            raise
+        except Exception:
+            terminal.remark(traceback.format_exc(), "This is a fault in gradparity, and says nothing about your code.")
+            raise typer.Exit(4) from None
 
     return run
 

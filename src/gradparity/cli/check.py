@@ -17,6 +17,8 @@ def command(
     grad: options.Grad = None,
     at: options.At = None,
     wrt: options.Wrt = None,
+    derivative: options.Derivative = None,
+    domain: options.Domain = None,
     backends: options.Frameworks = "all",
     seed: Annotated[int, typer.Option(min=0, help="Seeds the points that are tried.")] = 0,
     as_json: options.AsJson = False,
@@ -25,14 +27,13 @@ def command(
 
     This runs FILE as Python, so give it only code that you trust.
     """
-    from gradparity.checking.intake import scripts
+    from gradparity.usercode.inference import scripts
 
-    with scripts.load(options.where(file, loss, grad, at, wrt)) as script:
+    with scripts.load(options.where(file, loss, grad, at, wrt, derivative, domain)) as script:
 
         def check(frameworks: list[str]) -> gp.Report:
-            return gp.check(
-                script.loss, script.grad, *script.args, wrt=script.wrt, backends=frameworks, seed=seed, **script.kwargs
-            )
+            keywords = vars(script.stated) | script.kwargs
+            return gp.check(script.loss, script.grad, *script.args, backends=frameworks, seed=seed, **keywords)
 
         wanted, broken = choices.frameworks(backends), {}
         report = check([])

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gradparity.cli.choices import items
+from gradparity.shared.errors import InputError
 from gradparity.shared.tables.options import ReadOptions
 
 if TYPE_CHECKING:
-    from gradparity.checking.intake.scripts import Where
+    from gradparity.usercode.inference.scripts import Where
 
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, Option(help="Write one self-contained page.")]
@@ -21,13 +22,44 @@ Loss = Annotated[str | None, Option(help="The loss function's name. Default: the
 Grad = Annotated[str | None, Option(help="The gradient function's name, or several as A,B. Default: the obvious one.")]
 At = Annotated[str | None, Option(help="The loss's arguments, as in \"X, y, w, b=0\". Default: the file's own.")]
 Wrt = Annotated[str | None, Option(help="The parameters, as w,b. Default: those that the gradient fits.")]
+Derivative = Annotated[
+    str | None,
+    Option(help="gradient, elementwise, jacobian, vjp, jvp, hessian, hvp or step. Default: the one that fits."),
+]
+Domain = Annotated[
+    list[str] | None,
+    Option(
+        help="Where a parameter lies: w=positive, probability, simplex, symmetric, sphere or LOW,HIGH. Once for each."
+    ),
+]
 Frameworks = Annotated[str, Option("--backends", help="Frameworks to ask: all, none, or names such as torch,jax.")]
 
 
-def where(file: Path, loss: str | None, grad: str | None, at: str | None, wrt: str | None) -> "Where":
-    from gradparity.checking.intake.scripts import Where
+def where(
+    file: Path,
+    loss: str | None,
+    grad: str | None,
+    at: str | None,
+    wrt: str | None,
+    derivative: str | None = None,
+    domain: list[str] | None = None,
+) -> "Where":
+    from gradparity.usercode.inference.scripts import Where
+    from gradparity.usercode.inference.stated import Stated
 
-    return Where(file, loss, grad, at, tuple(items(wrt)) if wrt else ())
+    domains = dict(map(_domain, domain or ()))
+    return Where(file, loss, grad, at, Stated.of(items(wrt) if wrt else None, derivative, domains))
+
+
+def _domain(text: str) -> tuple[str, Any]:
+    name, _, where = (part.strip() for part in text.partition("="))
+    if where.isalpha():
+        return name, where
+    try:
+        low, high = map(float, where.strip("()[]").split(","))
+    except ValueError:
+        raise InputError(f"--domain takes NAME=WHERE, as w=positive or w=0,5; got {text!r}.") from None
+    return name, (low, high)
 
 
 def _read_options(

@@ -27,16 +27,17 @@ def explain(
     grad: options.Grad = None,
     at: options.At = None,
     wrt: options.Wrt = None,
+    derivative: options.Derivative = None,
     *,
     reading: ReadOptions,
 ) -> None:
     """Step through the forward and the backward pass, as a page or as text."""
-    from gradparity.checking.intake import scripts
+    from gradparity.usercode.inference import scripts
 
     require_safe_outputs({"--html": html}, [] if what in MODELS else [choices.input_file(what)])
     if what.endswith(".py"):
-        with scripts.load(options.where(Path(what), loss, grad, at, wrt)) as s:
-            found = gp.explain(s.loss, s.grad, *s.args, wrt=s.wrt, backends=choices.loaded(backends), **s.kwargs)
+        with scripts.load(options.where(Path(what), loss, grad, at, wrt, derivative)) as s:
+            found = gp.explain(s.loss, s.grad, *s.args, backends=choices.loaded(backends), **vars(s.stated), **s.kwargs)
     elif what not in MODELS and (what in NAMES or Path(what).suffix or Path(what).exists()):
         data, problem = choices.problem(what, model, reading)
         found = gp.explain(gp.standardize(problem), backends=choices.loaded(backends))
@@ -61,13 +62,13 @@ def derive(
 
     This runs FILE as Python, so give it only code that you trust.
     """
-    from gradparity.checking.intake import scripts
     from gradparity.checking.reading import reading as read_loss
     from gradparity.teaching.derive import from_reading
+    from gradparity.usercode.inference import scripts
 
     with (
         scripts.load(options.where(file, loss, None, at, wrt)) as s,
-        read_loss(s.loss, s.grad, s.args, s.kwargs, s.wrt) as read,
+        read_loss(s.loss, s.grad, s.args, s.kwargs, s.stated) as read,
     ):
         found = from_reading(read)
     if as_json:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from gradparity.backends import registry
 from gradparity.backends.base import MODES, dtype_name
 from gradparity.backends.simple import SimpleTrainer
-from gradparity.checking.intake.calls import users_error
 from gradparity.comparing.mistakes import diagnosis
 from gradparity.comparing.reference import Reference
 from gradparity.comparing.result import QUANTITIES, BackendResult, Check, Comparison
@@ -20,6 +19,7 @@ from gradparity.shared.parts import score
 from gradparity.shared.plan import Plan
 from gradparity.shared.problem import Problem
 from gradparity.shared.trainer import Trainer
+from gradparity.usercode.calls import users_error
 
 Backend: TypeAlias = str | type[Trainer] | Trainer
 

@@ -1,9 +1,8 @@
 """What a trace took for granted along the way, as guards and notes for derived source."""
 
-from typing import Any
-
 import numpy as np
 
+from gradparity.checking.objective import Objective
 from gradparity.shared.text import listed
 from gradparity.shared.tracing import facts
 from gradparity.shared.tracing.operations import CALL, OPERATIONS, Operation
@@ -16,7 +15,7 @@ MAX_QUOTED = 40  # characters of source in a message
 
 
 class Assumptions:
-    def __init__(self, program: Program, upstream: Any) -> None:
+    def __init__(self, program: Program, objective: Objective) -> None:
         # For each node, what was assumed of it and where. CALL stands for its value, which Python looked at.
         self.about: dict[Node, dict[Operation, str]] = {}
         for noted in [*program.branches, *program.conditions]:
@@ -24,7 +23,7 @@ class Assumptions:
             if noted.op in facts.FACTS or (noted.op is CALL and noted.value is None):
                 self._add(noted.args[0], noted.op, noted.place)
         self._notes = self._describe()
-        self.result = self._result(program.output, upstream)
+        self.result = self._result(program.output, objective)
 
     def _add(self, node: Node, fact: Operation, place: str) -> None:
         self.about.setdefault(node, {}).setdefault(fact, place)
@@ -41,18 +40,22 @@ class Assumptions:
             notes.append(f"Python went through an array ({listed(loops, 3)}), so this holds only for its length.")
         return notes
 
-    def _result(self, output: Node, upstream: Any) -> Node:
+    def _result(self, output: Node, objective: Objective) -> Node:
         """The node at which the backward pass starts."""
-        if upstream is None or output.op is not OPERATIONS["sum"]:  # or else a flat branch, with no slope at all
+        is_total = output.op is OPERATIONS["sum"]  # or else a flat branch, or several outputs
+        if len(objective.outputs.x) == 1:
             if np.ndim(output.value):  # an array of one number, which must not grow into several
                 self._add(output, facts.SHAPE, output.place)
-            return output
-        returned: Node = output.args[0].args[0]  # of sum(returned * upstream)
-        if np.all(upstream == 1):
+        elif objective.weights is None:
             self._notes.append("The function returns an array. This is the gradient of the sum of its entries.")
-            return returned
-        self._notes.append("The function returns an array. This is the gradient of one weighted sum of its entries.")
-        self._add(returned, facts.SHAPE, returned.place)
+            return output.args[0] if is_total else output
+        else:
+            self._notes.append(
+                "The function returns an array. This is the gradient of one weighted sum of its entries."
+            )
+            if is_total:
+                returned = output.args[0].args[0]  # of sum(returned * weights)
+                self._add(returned, facts.SHAPE, returned.place)
         return output
 
     def notes(self) -> list[str]:

@@ -6,9 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking import points
-from gradparity.checking.check import names_in
 from gradparity.checking.finding import outside
-from gradparity.checking.intake import calls
 from gradparity.checking.reading import Reading, reading
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
@@ -17,6 +15,8 @@ from gradparity.shared.tracing.program import Node, Program, find
 from gradparity.teaching import hidden_kinks
 from gradparity.teaching.assumptions import BRANCH
 from gradparity.teaching.writer import Writer
+from gradparity.usercode import calls, trees
+from gradparity.usercode.inference.stated import Stated
 
 
 class Derivation(str):
@@ -41,20 +41,20 @@ class Derivation(str):
 
 def derive(loss: Any, /, *args: Any, wrt: str | Sequence[str] | None = None, **kwargs: Any) -> Derivation:
     """The gradient of `loss` as NumPy source, checked at several points. The arguments are the loss's own."""
-    with reading(loss, None, args, kwargs, names_in(wrt)) as read:
+    with reading(loss, None, args, kwargs, Stated.of(wrt)) as read:
         return from_reading(read)
 
 
 def from_reading(read: Reading) -> Derivation:
     objective = read.objective
-    parameters = listed([place.name for place in objective.places])
-    title = f"The gradient of {calls.title(objective.code.loss.function)} with respect to {parameters}."
+    parameters = listed(read.claim.wrt)
+    title = f"The gradient of {calls.title(read.claim.function.function)} with respect to {parameters}."
     truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
-    program, upstream = read.program, objective.code.upstream
+    program = read.program
     kinks = hidden_kinks.at_zero(program)
     # The masks make the source harder to read, so it goes without them where it can.
     for masked in [True] if _leaves_data_out(program) else [False, True]:
-        writer = Writer(objective, program, masked, upstream, kinks)
+        writer = Writer(objective, program, masked, kinks)
         derivation = _written(writer, title)
         at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
         if False in elsewhere:
@@ -63,7 +63,7 @@ def from_reading(read: Reading) -> Derivation:
             return derivation
         if masked and any(elsewhere):
             own_kinks = set(program.kinks(program.traced_values()))
-            derivation = _written(Writer(objective, program, masked, upstream, kinks | own_kinks), title)
+            derivation = _written(Writer(objective, program, masked, kinks | own_kinks), title)
             derivation.notes.append("Your point is on a kink where the chain rule fails. This holds off such points.")
             return derivation
     raise InputError("The source that was written out does not match the true gradient, so it is not shown.")
@@ -102,12 +102,6 @@ def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance
         result = derivation.function(**{name: values[key] for key, name in inputs.arguments.items()}, **data)
     except Exception as error:
         return None if BRANCH in str(error) else False
-    trees = zip(layout.trees.values(), result if len(layout.trees) > 1 else [result], strict=True)
-    flat = np.concatenate([np.ravel(_at(part, path)) for tree, part in trees for path in tree.paths()])
+    parts = zip(layout.blocks_of.values(), result if len(layout.trees) > 1 else [result], strict=True)
+    flat = np.concatenate([np.ravel(trees.at(part, block.path)) for blocks, part in parts for block in blocks])
     return not outside(flat, truth, tolerance).any()
-
-
-def _at(tree: Any, path: tuple[Any, ...]) -> Any:
-    for key in path:
-        tree = tree[key]
-    return tree

@@ -3,7 +3,7 @@
 import ast
 import html
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
 from os import PathLike
@@ -14,8 +14,7 @@ import numpy as np
 
 from gradparity.backends.replay import replay
 from gradparity.checking import witnesses
-from gradparity.checking.check import check, names_in
-from gradparity.checking.intake import calls
+from gradparity.checking.check import check
 from gradparity.checking.reading import reading
 from gradparity.checking.report import Report
 from gradparity.checking.traced import unflatten
@@ -30,6 +29,8 @@ from gradparity.shared.text import printable
 from gradparity.shared.tracing import reverse
 from gradparity.teaching import drawing, models
 from gradparity.teaching.walk import Walk
+from gradparity.usercode import calls
+from gradparity.usercode.inference.stated import Stated
 
 TITLES = {"numpy": "NumPy", "torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow"}
 MAX_REPLAYED = 1500  # operations; compiling more would take the frameworks minutes
@@ -90,6 +91,8 @@ def explain(
     /,
     *args: Any,
     wrt: str | Sequence[str] | None = None,
+    derivative: str | None = None,
+    domain: Mapping[str, Any] | None = None,
     backends: str | Iterable[str] | None = "all",
     **kwargs: Any,
 ) -> Explanation:
@@ -108,7 +111,7 @@ def explain(
     is_gradient = callable(grad) or (isinstance(grad, list | tuple) and len(grad) > 0 and all(map(callable, grad)))
     if grad is not None and not is_gradient:
         grad, args = None, (grad, *args)
-    return _explain(loss, grad, args, kwargs, names_in(wrt), frameworks)
+    return _explain(loss, grad, args, kwargs, Stated.of(wrt, derivative, domain), frameworks)
 
 
 def _built_in(problem: Problem, title: str, frameworks: list[str]) -> Explanation:
@@ -116,17 +119,22 @@ def _built_in(problem: Problem, title: str, frameworks: list[str]) -> Explanatio
         raise InputError("The built-in lessons have an intercept, a mean and no penalty. Pass any other as a function.")
     params = random_params(problem, 1.0, np.random.default_rng(0))
     found = _explain(
-        models.LOSSES[problem.model], None, (*params.values(), *problem.arrays("float64")), {}, ["W", "b"], frameworks
+        models.LOSSES[problem.model],
+        None,
+        (*params.values(), *problem.arrays("float64")),
+        {},
+        Stated(("W", "b")),
+        frameworks,
     )
     found.title, found.model = title, problem.model
     return found
 
 
 def _explain(
-    loss: Any, grad: Any, args: Sequence[Any], kwargs: dict[str, Any], wrt: list[str], frameworks: list[str]
+    loss: Any, grad: Any, args: Sequence[Any], kwargs: dict[str, Any], stated: Stated, frameworks: list[str]
 ) -> Explanation:
-    with reading(loss, grad, args, kwargs, wrt) as read:
-        program, title = read.program, calls.title(read.objective.code.loss.function)
+    with reading(loss, grad, args, kwargs, stated) as read:
+        program, title = read.program, calls.title(read.claim.function.function)
         params = unflatten(program, read.objective.x)
         values = {"NumPy": program.traced_values()}
         adjoints = {"NumPy": reverse.adjoints(program, values["NumPy"], keep=True)}
@@ -145,7 +153,7 @@ def _explain(
         if any(program.kinks(values["NumPy"])):
             notes.append("This point is on a kink, where each framework follows its own convention.")
         walk = Walk(program, values, adjoints)
-    report = check(loss, grad, *args, wrt=wrt, **kwargs) if read.has_gradient else None
+    report = check(loss, grad, *args, **vars(stated), **kwargs) if read.has_gradient else None
     for cause in report.causes if report is not None else ():
         at = [
             box for box in walk.boxes if box.node.site and (box.node.site.code, box.node.site.offset) == cause.operation

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.checking.intake import calls
-from gradparity.checking.intake.subject import Objective
+from gradparity.checking.objective import Objective
 from gradparity.shared.errors import InputError
+from gradparity.shared.tracing.copying import attributes
 from gradparity.shared.tracing.operations import INPUT
 from gradparity.shared.tracing.program import Node, Program
 from gradparity.teaching import guards
@@ -17,6 +17,7 @@ from gradparity.teaching.arguments import Part, parts
 from gradparity.teaching.preconditions import form_of
 from gradparity.teaching.sharing import Key, key_of, reachable
 from gradparity.teaching.spelling import PLAIN, Names, literal
+from gradparity.usercode import calls, trees
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it
 STARS: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
@@ -27,22 +28,25 @@ class Inputs:
         """`frozen` holds the inputs whose numbers are built into the trace."""
         self.objective, self.program = objective, program
         self.frozen = {key_of(node.origin, node.name) for node in frozen if not node.varies}
-        code = objective.code
-        declared = calls.parameters(code.loss.function)
+        claim = objective.claim
+        declared = calls.parameters(claim.function.function)
         self.declared = {p.name: p.default for p in declared if p.kind not in STARS}
         self.keyword_only = {p.name for p in declared if p.kind is p.KEYWORD_ONLY}
         self.defaults = {
             name: default
             for name, default in self.declared.items()
-            if name not in code.values and default is not inspect.Parameter.empty
+            if name not in claim.values and default is not inspect.Parameter.empty
         }
-        self.values = code.values | self.defaults
-        by_name = [*code.loss.keywords, *self.defaults]
-        own = [*code.loss.positional, *sorted(by_name, key=lambda name: [*self.declared, name].index(name))]
+        self.values = claim.values | self.defaults
+        by_name = [*claim.function.keywords, *self.defaults]
+        own = [
+            *map(str, claim.function.positional),
+            *sorted(by_name, key=lambda name: [*self.declared, name].index(name)),
+        ]
         self.names = Names(tuple(own))
         # The loss's own arguments, then any parameters that live elsewhere
         self.arguments = {name: name for name in own}
-        self.arguments |= {p.name: self.names.fresh(p.name) for p in objective.places if not p.is_argument}
+        self.arguments |= {p.name: self.names.fresh(p.name) for p in claim.parameters if not p.is_argument}
         self.variables: dict[Node, str] = {}
         self.constants: dict[str, str] = {}
         self.data: dict[str, Any] = {}  # globals that the loss read; they become keyword arguments
@@ -70,11 +74,10 @@ class Inputs:
 
     def _parameters(self, frozen: Collection[Node]) -> None:
         layout, supply = self.objective.layout, iter(self.program.params)
-        trees = layout.assemble([block.original for block in layout.blocks])
         for owner, blocks in layout.blocks_of.items():
-            self._containers(self.arguments[owner], trees[owner], [block.path for block in blocks])
+            self._containers(self.arguments[owner], layout.trees[owner])
             for block in blocks:
-                access = self.arguments[owner] + "".join(f"[{key!r}]" for key in block.path)
+                access = self.arguments[owner] + _way_to(layout.trees[owner], block.path)
                 is_list = type(block.original) is list  # each of its numbers is a parameter of its own
                 indices = list(np.ndindex(block.shape)) if is_list else [()]
                 self.leaves.append([next(supply) for _ in indices])
@@ -90,19 +93,21 @@ class Inputs:
                     self.variables[node] = source if source.isidentifier() else self.names.fresh(node.name or "")
                     self.opening.append(f"{self.variables[node]} = as_parameter({source!r}, {source}, {form!r})")
 
-    def _containers(self, access: str, tree: Any, paths: list[tuple[Any, ...]]) -> None:
+    def _containers(self, access: str, tree: Any) -> None:
         """Another layer or another key among the parameters would otherwise be passed over in silence."""
-        if paths == [()]:
+        branches = trees.branches(tree)
+        if not branches:
             return
         if type(tree) in (list, tuple):
             self.opening.append(guards.same_length(access, tree))
         else:
             self.opening += guards.same_container(access, tree)
-        below: dict[Any, list[tuple[Any, ...]]] = {}
-        for path in paths:
-            below.setdefault(path[0], []).append(path[1:])
-        for key, rest in below.items():
-            self._containers(f"{access}[{key!r}]", tree[key], rest)
+        for key, part in (attributes(tree) if trees.is_record(tree) else branches).items():
+            inner = access + _way_to(tree, (key,))
+            if key in branches:
+                self._containers(inner, part)
+            else:  # a field that is no parameter is built into the trace
+                self.opening.append(guards.same_value(inner, part, f"the {inner} that was traced"))
 
     def _data(self, arguments: list[str]) -> None:
         found: list[Part] = []
@@ -128,7 +133,7 @@ class Inputs:
 
     def _reached_elsewhere(self, found: list[Part]) -> Counter[Key]:
         built_in = [part.value for part in found if part.role == "built in"]
-        met = reachable([self.objective.code.loss.function, *built_in])
+        met = reachable([self.objective.claim.function.function, *built_in])
         # An argument's own default is no other way to it.
         spelled = [name for name in self.declared if self.default_sources.get(name) != "..."]
         return met - Counter(key_of(self.declared[name], name) for name in spelled)
@@ -197,6 +202,14 @@ class Inputs:
     def _follows_star(self, name: str) -> bool:
         """After `*args`, one more positional value must not be taken for an option."""
         return name in self.keyword_only and "*" in self.starred
+
+
+def _way_to(tree: Any, path: trees.Path) -> str:
+    """Such as ['layers'][0].W"""
+    holders = (trees.at(tree, path[:depth]) for depth in range(len(path)))
+    return "".join(
+        f".{key}" if trees.is_record(holder) else f"[{key!r}]" for holder, key in zip(holders, path, strict=True)
+    )
 
 
 def _as_array(part: Part) -> str:

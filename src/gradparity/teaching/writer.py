@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.checking.intake.subject import Objective
+from gradparity.checking.objective import Objective
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed, printable
 from gradparity.shared.tracing.operations import CALL, INPUT
@@ -19,6 +19,7 @@ from gradparity.teaching.assumptions import Assumptions
 from gradparity.teaching.broadcasts import Broadcasts
 from gradparity.teaching.inputs import Inputs
 from gradparity.teaching.spelling import NOUNS, filled, literal
+from gradparity.usercode import trees
 
 
 class _Source(str):
@@ -28,14 +29,14 @@ class _Source(str):
 
 
 class Writer:
-    def __init__(self, objective: Objective, program: Program, masked: bool, upstream: Any, kinks: set[Node]) -> None:
+    def __init__(self, objective: Objective, program: Program, masked: bool, kinks: set[Node]) -> None:
         """With `masked`, a branch that `where` did not choose passes on 0 even if its own slope is NaN.
 
-        If the function gives an array, the program ends in `sum(array * upstream)`. On the `kinks`, the source raises.
+        On the `kinks`, the source raises.
         """
         self.objective, self.program, self.masked = objective, program, masked
         self.kinks = kinks
-        self.assumptions = Assumptions(program, upstream)
+        self.assumptions = Assumptions(program, objective)
         self.broadcasts = Broadcasts(program)
         # Source cannot make these calls, so it carries their results, which hold only for what went in.
         self.carried = {node for node in program.nodes if node.op is CALL and not _can_call(node)}
@@ -194,8 +195,15 @@ def _wrapped(numbers: str) -> str:
     return textwrap.fill(numbers, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
 
 
+def _holds_source(tree: Any) -> bool:
+    return isinstance(tree, _Source) or any(map(_holds_source, trees.items(tree).values()))
+
+
 def _builtin(tree: Any) -> Any:
     """The same containers in Python's own types, which standalone source can name."""
+    if trees.is_record(tree):  # its fields are source by now, or were never parameters
+        fields = {key: item for key, item in trees.items(tree).items() if _holds_source(item)}
+        return _builtin(fields)
     if isinstance(tree, dict):
         return {key: _builtin(item) for key, item in tree.items()}
     if isinstance(tree, tuple | list):

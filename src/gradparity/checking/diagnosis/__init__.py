@@ -1,19 +1,24 @@
 """Name the mistake. A cause is named only if correcting it makes the gradient pass at every point."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from gradparity.checking.diagnosis import paths, simple
+from gradparity.checking.diagnosis import matrices, paths, simple
 from gradparity.checking.diagnosis.evidence import Evidence
 from gradparity.checking.diagnosis.simple import integers
 from gradparity.checking.examination import Examination
 from gradparity.checking.report import Cause
-from gradparity.shared.text import listed
+from gradparity.checking.subject import Subject
+from gradparity.shared.text import listed, sentence
+from gradparity.usercode.layout import Block
 
 __all__ = ["diagnose", "integers"]
 
+Explanation = Callable[[Evidence, Block], list[Cause]]
+
 # From the plainest explanation to the vaguest
-EXPLANATIONS = (
+EXPLANATIONS: tuple[Explanation, ...] = (
+    simple.raises,
     simple.shape,
     simple.subgradient,
     simple.not_finite,
@@ -27,32 +32,53 @@ EXPLANATIONS = (
     paths.terms,
     simple.entries,
 )
+OF_MATRICES: tuple[Explanation, ...] = (
+    simple.raises,
+    matrices.transposed,
+    simple.shape,
+    simple.subgradient,
+    simple.not_finite,
+    simple.factor,
+    simple.swapped,
+    matrices.unsymmetric,
+    paths.terms,
+)
 
 
 def diagnose(found: Examination, unguarded: Sequence[Examination]) -> list[Cause]:
     """A cause for each wrong block. A guard blurs the error, so the loss without it is tried too."""
+    subject, kind = found.subject, found.subject.claim.kind
+    explanations = OF_MATRICES if kind.is_matrix or kind.is_product else EXPLANATIONS
     evidence = [Evidence(examination) for examination in (found, *unguarded)]
     causes: list[Cause] = []
-    for block in found.subject.blocks:
-        if not all(any(finding.wrong[block.span].any() for finding in each.findings) for each in evidence):
-            continue
-        explained = (explain(each, block) for each in reversed(evidence) for explain in EXPLANATIONS)
-        causes += next((found for found in explained if found), []) or simple.unknown(evidence[0], block)
+    for block in subject.blocks:
+        if all(any(finding.wrong[block.span].any() for finding in each.findings) for each in evidence):
+            attempts = [(explain, each) for each in reversed(evidence) for explain in explanations]
+            causes += _first([*attempts, (simple.unknown, evidence[0])], block)
     if not causes:
-        causes = simple.unknown(evidence[0], found.subject.layout.block_at(int(found.failures[0].wrong.argmax())))
+        causes = _first([(simple.unknown, evidence[0])], subject.block_at(int(found.failures[0].wrong.argmax())))
     causes.sort(key=lambda cause: cause.kind == "unknown")
-    return _worded(causes)
+    return _worded(subject, causes)
 
 
-def _worded(causes: list[Cause]) -> list[Cause]:
+def _first(attempts: list[tuple[Explanation, Evidence]], block: Block) -> list[Cause]:
+    for explain, evidence in attempts:
+        try:
+            causes = explain(evidence, block)
+        except Exception:  # the verdict stands without a cause
+            continue
+        if causes:
+            return causes
+    return simple.cause("unknown", block, f"{simple.GRADIENT} is wrong.")
+
+
+def _worded(subject: Subject, causes: list[Cause]) -> list[Cause]:
     """Messages come with GRADIENT for the name, so that one mistake in several blocks reads as one sentence."""
-    worded = []
+    labels, worded = {block.name: subject.label(block) for block in subject.blocks}, []
     for cause in causes:
-        names = [f"d{other.param}" for other in causes if other.message == cause.message]
-        message = (
-            cause.message.replace(f"{simple.GRADIENT} is", f"{simple.GRADIENT} are")
-            if len(names) > 1
-            else cause.message
-        )
-        worded.append(replace(cause, message=message.replace(simple.GRADIENT, listed(names))))
+        names = [labels[str(other.param)] for other in causes if other.message == cause.message]
+        message = cause.message
+        if len(names) > 1:
+            message = message.replace(f"{simple.GRADIENT} is", f"{simple.GRADIENT} are")
+        worded.append(replace(cause, message=sentence(message.replace(simple.GRADIENT, listed(names)))))
     return worded

@@ -7,9 +7,9 @@ import numpy as np
 
 from gradparity.checking.diagnosis.flows import Flow, flows
 from gradparity.checking.examination import Examination
-from gradparity.checking.intake.layout import Block
 from gradparity.shared.tracing.program import Program, Values
 from gradparity.shared.types import Array
+from gradparity.usercode.layout import Block
 
 SLACK = 4  # a fitted coefficient has an error of its own
 Basis = Sequence[Array]  # one full-length vector for each finding

@@ -1,21 +1,20 @@
-"""Tie a wrong factor to what it equals: the number of rows, a 2, a hyperparameter."""
+"""Tie a wrong factor to the operation of the loss that it comes from.
 
-import itertools
+A number that merely equals the factor is no reason. An operation is one only if all of the gradient in question
+passes through it, and only if no other kind of operation would do as well.
+"""
+
 import math
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from gradparity.checking.diagnosis.evidence import Evidence
+from gradparity.shared.tracing.operations import INPUT
 from gradparity.shared.tracing.program import Node, ancestors
+from gradparity.usercode.layout import Block
 
-PLAIN = {
-    2: "there is a 2 too many",
-    0.5: "a factor of 2 is missing",
-    math.log(2): "that is ln 2, so the logarithms' bases differ",
-    1 / math.log(2): "that is 1 / ln 2, so the logarithms' bases differ",
-}
 HALF_M = "1/2*m is m/2, not 1/(2*m)"
 
 
@@ -35,114 +34,111 @@ def tidy(value: float) -> float:
     return float(f"{value:.7g}") if abs(value - 1) > 1e-3 else value
 
 
-def _sizes(evidence: Evidence) -> dict[int, str]:
-    """The lengths that occur in the data and the parameters, each with a way to say it."""
-    code = evidence.subject.code
-    sizes: dict[int, str] = {}
-    nodes = evidence.runs[0][0].nodes if evidence.runs else []
-    arrays: list[tuple[str, Any]] = [(n.name, n.value) for n in nodes if n.name and not n.varies]
-    arrays += [*code.values.items(), *code.snapshot.tables.items()]
-    arrays = [
-        (name, value)
-        for name, value in arrays
-        if isinstance(value, np.ndarray | list) and name not in evidence.subject.layout.trees
-    ]
-    for name, value in sorted(arrays, key=lambda item: -getattr(item[1], "ndim", 1)):
-        shape = value.shape if isinstance(value, np.ndarray) else (len(value),)
-        for length, word in zip(shape, ("rows", "columns") if len(shape) > 1 else ("entries",), strict=False):
-            sizes.setdefault(length, f"{name} has {length} {word}")
-    for block in evidence.subject.blocks:
-        for length, word in zip(
-            block.shape[::-1],
-            ("columns (classes or outputs)", "rows") if len(block.shape) > 1 else ("entries",),
-            strict=False,
-        ):
-            sizes.setdefault(length, f"{block.name} has {length} {word}")
-    return {length: words for length, words in sizes.items() if length > 2}
-
-
-def _constants(nodes: list[Node]) -> Iterator[tuple[Node, float, bool]]:
-    """Each scaling by a constant: the node, the constant, and whether it divides."""
-    for node in nodes:
-        if node.op.name in ("multiply", "divide"):
-            for i, arg in enumerate(node.args):
-                value = arg.value if type(arg) is Node else arg
-                if (
-                    not (type(arg) is Node and arg.varies)
-                    and np.size(value) == 1
-                    and (node.op.name == "multiply" or i == 1)
-                ) and (constant := float(np.sum(value))):
-                    yield node, constant, node.op.name == "divide"
-
-
-def reason(evidence: Evidence, factor: float, within: Node | None = None) -> tuple[str, Node | None]:
-    """Why the gradient (or the term `within`) might be `factor` times too large, and the operation to blame."""
+def reason(evidence: Evidence, block: Block, factor: float, within: Node | None = None) -> tuple[str, Node | None]:
+    """Why the gradient, or its part from the term `within`, is `factor` times the truth; and the operation to blame."""
     if equal(factor, -1):
         return "the sign is flipped", None
     if factor < 0:
-        why, node = reason(evidence, -factor, within)
+        why, node = reason(evidence, block, -factor, within)
         return f"the sign is flipped{why and ', and ' + why}", node
-    nodes = [node for node in evidence.runs[0][0].varying if node.active] if evidence.runs else []
-    if within is not None:
-        inside = ancestors([within])
-        nodes = sorted((node for node in inside if node.active), key=lambda node: node is not within)
-    else:
-        nodes.reverse()  # what is nearest the loss is likeliest to scale all of it
-    sizes, constants = _sizes(evidence), list(_constants(nodes))
+    if not evidence.runs:
+        return "", None
+    program = evidence.runs[0][0]
+    end = within or program.output
+    behind = ancestors([end], lambda node: node.active)
+    suspects: dict[str, dict[Node, str]] = defaultdict(dict)
+    for node in program.varying:
+        for slip, ratio, words in _slips(node) if node in behind and node.active and node.site else ():
+            if equal(factor, ratio):
+                suspects[slip][node] = words
+    sources = {p for p in program.params if p.name == block.name or str(p.name).startswith(f"{block.name}[")}
 
-    for node in nodes:
-        if node.op.name in ("mean", "sum") and (n := node.args[0].value.size // max(node.value.size, 1)) > 1:
-            count = sizes.get(n, f"`{node.op.name}` runs over {n} entries")
-            if node.op.name == "mean" and equal(factor, n):
-                return f"{count}: the loss takes a mean ({node.place}), the gradient a sum", node
-            if node.op.name == "sum" and equal(factor, 1 / n):
-                return f"{count}: the loss takes a sum ({node.place}), the gradient a mean", node
-            if node.op.name == "mean" and node.value.size == 1:
-                for length in node.args[0].value.shape:
-                    if 1 < length < n and equal(factor, length):
-                        return (
-                            f"the mean ({node.place}) divides by all {n} entries, the gradient by only {n // length}",
-                            node,
-                        )
-        if node.op.name == "square" and equal(factor, 0.5):
-            return "the 2 from the square is missing", node
-        if node.op.name == "power" and type(p := node.args[1]) in (int, float) and p and equal(factor, 1 / p):
-            return f"the {p:g} from the {'square' if p == 2 else 'power'} is missing", node
-    for n, count in sizes.items():
-        for top, bottom in ((n, n - 1), (n - 1, n)):
-            if n > 4 and equal(factor, top / bottom):
-                return f"{count}: that is {top}/{bottom}, so one side divides by n and the other by n - 1", None
-        for node, c, divides in constants:
-            if not divides and equal(factor, 1 / n**2) and any(equal(c, k * n) for k in (0.5, 1)):
-                return (
-                    f"{count}: the loss is at fault. It multiplies by {n} in {node.quote()}; {HALF_M}",
-                    node,
-                )
-            if equal(factor, n) and any(equal(c if divides else 1 / c, k * n) for k in (1, 2, -1)):
-                return f"{count}: the loss takes a mean ({node.place}), the gradient a sum", node
-    for node, c, divides in constants:
-        if c != 1 and equal(factor, abs(c) if divides else 1 / abs(c)):
-            return f"the {'division by' if divides else 'factor'} {abs(c):g} in {node.quote()} is left out", node
-    for n, count in sizes.items():
-        meanings = {
-            n: "a sum where the loss has a mean",
-            1 / n: "a mean where the loss has a sum",
-            n / 2: "a sum for a mean, and a 2 is missing",
-            2 * n: "a sum for a mean, and a 2 too many",
-            2 / n: "a mean for a sum, and a 2 too many",
-            0.5 / n: "a mean for a sum, and a 2 is missing",
-            1 / n**2: f"the loss multiplies by that where the gradient divides; {HALF_M}",
-        }
-        for value, meaning in meanings.items():
-            if equal(factor, value) and not (equal(factor, 2) or equal(factor, 0.5)):
-                return f"{count}: {meaning}", None
-    for value, meaning in PLAIN.items():
-        if equal(factor, value):
-            return meaning, None
-    for (a, first), (b, second) in itertools.permutations(sizes.items(), 2):
-        if first.split()[0] == second.split()[0] and equal(factor, a / b):
-            return f"{first} and {second.split(' has ')[1]}: the gradient may divide by the wrong one", None
-    for name, value in evidence.subject.code.snapshot.numbers.items():
-        if value not in (0, 1) and (equal(factor, value) or equal(factor, 1 / value)):
-            return f"that is {'' if equal(factor, value) else '1 / '}{name}, as {name} = {value:g}", None
-    return "", None
+    def carry_it_all(nodes: dict[Node, str]) -> bool:
+        return not sources & ancestors([end], lambda node: node.active and node not in nodes)
+
+    reasons = list(filter(carry_it_all, suspects.values()))
+    if len(reasons) != 1:
+        return "", None
+    node, words = list(reasons[0].items())[-1]
+    return words, node
+
+
+def _slips(node: Node) -> Iterator[tuple[str, float, str]]:
+    """The ways to get this operation's slope wrong by a constant: a name, the factor that results, and the words."""
+    name = node.op.name
+    if name in ("mean", "sum") and node.args[0].value.size > node.value.size:
+        n = node.args[0].value.size // node.value.size
+        count = _count(node, n)
+        if name == "sum":
+            yield "mean for sum", 1 / n, f"{count}: the loss takes a sum ({node.place}), the gradient a mean"
+            return
+        yield from _averaging(node, n, count)
+        for length in node.args[0].value.shape if node.value.size == 1 else ():
+            if 1 < length < n:
+                words = f"the mean ({node.place}) divides by all {n} entries, the gradient by only {n // length}"
+                yield "partial mean", length, words
+    elif name == "square" or (name == "multiply" and node.args[0] is node.args[1]):
+        yield "exponent", 0.5, "the 2 from the square is missing"
+    elif name == "power" and type(node.args[1]) in (int, float) and node.args[1]:
+        yield "exponent", 1 / node.args[1], f"the {node.args[1]:g} from the power is missing"
+    elif name in ("multiply", "divide"):
+        yield from _scaling(node)
+    if name == "log":
+        for ratio in (math.log(2), 1 / math.log(2), math.log(10), 1 / math.log(10)):
+            yield "left out", ratio, "the logarithms' bases differ"
+
+
+def _averaging(node: Node, n: int, count: str) -> Iterator[tuple[str, float, str]]:
+    yield "left out", n, f"{count}: the loss takes a mean ({node.place}), the gradient a sum"
+    if n > 4:
+        yield "left out", n / (n - 1), f"{count}: the loss divides by n ({node.place}), the gradient by n - 1"
+
+
+def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
+    """For a product with a constant, or a division by one."""
+    divides = node.op.name == "divide"
+    for i in (1,) if divides else (0, 1):
+        constant, other = node.args[i], node.args[1 - i]
+        value = constant.value if type(constant) is Node else constant
+        if (type(constant) is Node and constant.varies) or np.size(value) != 1 or abs(np.sum(value)) in (0, 1):
+            continue
+        c = abs(float(np.sum(value)))
+        divisor, n = c if divides else 1 / c, _summed(other)
+        if n > 1 and equal(divisor, n):
+            yield from _averaging(node, n, _count(node, n))
+        elif n > 4 and (equal(divisor, n - 1) or equal(c, n / (n - 1))):
+            words = f"{_count(node, n)}: the loss divides by n - 1 ({node.place}), the gradient by n"
+            yield "left out", (n - 1) / n, words
+        elif n > 2 and equal(divisor, 2 * n):
+            yield from _averaging(node, n, _count(node, n))
+        elif n > 2 and not divides and any(equal(c, k * n) for k in (0.5, 1)):
+            words = f"{_count(node, n)}: the loss is at fault. It multiplies by {n} in {node.quote()}; {HALF_M}"
+            yield "precedence", 1 / n**2, words
+        if not (n > 1 and equal(divisor, n)) and not equal(c, n / max(n - 1, 1)):
+            yield (
+                "left out",
+                divisor,
+                f"the {'division by' if divides else 'factor'} {c:g} in {node.quote()} is left out",
+            )
+
+
+def _summed(node: Node) -> int:
+    """How many terms were added up to give this value, by a sum, a product of vectors or a loop."""
+    while node.op.name == "negative":
+        node = node.args[0]
+    if node.op.name in ("sum", "mean", "inner"):
+        return int(node.args[0].value.size // node.value.size)
+    count, site = 0, node.site
+    while type(node) is Node and node.op.name in ("add", "subtract") and node.site == site:
+        count, node = count + 1, node.args[0]
+    return count
+
+
+def _count(node: Node, n: int) -> str:
+    """Such as "X has 12 rows", if data that goes into the operation has that many and nothing else could be meant."""
+    inputs = [a for a in ancestors([node]) if a.op is INPUT and np.ndim(a.value)]
+    tables = [a for a in inputs if a.name and not a.varies and len(a.value) == n]
+    if not tables or any(n in a.value.shape[not a.varies :] for a in inputs):
+        return f"there are {n} terms"
+    table = max(tables, key=lambda a: (a.value.ndim, a.name))
+    return f"{table.name} has {n} {'rows' if table.value.ndim > 1 else 'entries'}"

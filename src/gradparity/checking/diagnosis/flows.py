@@ -59,7 +59,7 @@ def _is_total(node: Node) -> bool:
 def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], Flow, reverse.Shares]]:
     adjoint = reverse.adjoints(program, values, keep=True)
     for node in program.varying:
-        if node not in adjoint:
+        if node not in adjoint or node.site is None:  # an operation with no site is ours
             continue
         g, shares = adjoint[node], reverse.pull(node, adjoint[node], values)
         for i, (arg, share) in enumerate(shares):
@@ -78,7 +78,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
                 )
         # Back along a chain of elementwise operations, such as the four in 1 / (1 + exp(-z))
         start, flowing, bent = node, g, False
-        for length in range(LONGEST_CHAIN):
+        for length in range(0 if node.op.name in ("add", "subtract") else LONGEST_CHAIN):  # their slope is 1
             if not start.op.elementwise or len({id(a) for a in find(start.args, Node) if a.active}) != 1:
                 break
             bent |= start.op.name not in ("add", "subtract", "multiply", "negative")

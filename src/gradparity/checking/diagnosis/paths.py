@@ -10,13 +10,13 @@ from gradparity.checking.diagnosis import factors, simple
 from gradparity.checking.diagnosis.evidence import SLACK, Evidence, solve
 from gradparity.checking.diagnosis.flows import Flow
 from gradparity.checking.diagnosis.simple import GRADIENT, cause
-from gradparity.checking.intake.layout import Block
 from gradparity.checking.report import Cause
 from gradparity.checking.traced import unflatten
 from gradparity.shared.tracing import kernels, reverse
 from gradparity.shared.tracing.operations import INPUT, OPERATIONS, Operation
 from gradparity.shared.tracing.program import Node, Values, ancestors, arguments
 from gradparity.shared.types import Array
+from gradparity.usercode.layout import Block
 
 MAX_PAIRED = 40  # candidates that are also tried two at a time
 
@@ -29,15 +29,22 @@ def _matches(evidence: Evidence, block: Block, gradients: list[Array]) -> bool:
     return bool(gradients) and bool((np.abs(evidence.rows(block, errors)) <= allowed).all())
 
 
+def crossed_shapes(node: Node) -> list[tuple[int, ...]]:
+    """The arguments' shapes, if this operation crosses a column with a row of the same length."""
+    if not node.op.elementwise or len(node.args) != 2 or np.ndim(node.value) != 2:
+        return []
+    shapes, n = [np.shape(arg.value if type(arg) is Node else arg) for arg in node.args], len(node.value)
+    return shapes if n > 1 and set(shapes) in ({(n, 1), (n,)}, {(n, 1), (1, n)}) else []
+
+
 def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
     """The loss combines (n, 1) with (n,) into an n-by-n table, and the gradient is that of the intended loss."""
     gradients, culprit = [], None
     for (program, _), finding in zip(evidence.runs, evidence.smooth, strict=False):
         changes: dict[Node, tuple[Operation, tuple[Any, ...]]] = {}
         for node in program.varying:
-            shapes = [np.shape(arg.value if type(arg) is Node else arg) for arg in node.args if node.op.elementwise]
-            n = node.value.shape[0] if len(shapes) == 2 and np.ndim(node.value) == 2 else 0
-            if n > 1 and node.value.shape == (n, n) and set(shapes) in ({(n, 1), (n,)}, {(n, 1), (1, n)}):
+            shapes = crossed_shapes(node)
+            if shapes:
                 changes[node] = (_on_columns(node.op), node.args)
                 culprit = culprit or (node, shapes)
         if not changes:
@@ -113,6 +120,8 @@ def _candidates(evidence: Evidence, block: Block) -> list[Candidate]:
 
     for flow in evidence.flows:
         add(evidence.rows(block, flow.basis), flow)
+    if evidence.subject.is_projected or not evidence.subject.is_flat:
+        return found
     points = [finding.point.x for finding in evidence.smooth]
     add(evidence.rows(block, points), None, block.name)
     add(evidence.rows(block, [np.sign(x) for x in points]), None, f"sign({block.name})")
@@ -153,12 +162,7 @@ def _describe(evidence: Evidence, block: Block, candidate: Candidate, c: float) 
     ]
     readings = [reading for reading in readings if reading[1]]
     if candidate.extra:
-        named = [
-            name
-            for name, value in evidence.subject.code.snapshot.numbers.items()
-            if any(factors.equal(abs(c), k * value) for k in (1, 2))
-        ]
-        amount = f"{c:+.4g} * {candidate.extra}" + (f" (compare {named[0]})" if named else "")
+        amount = f"{c:+.4g} * {candidate.extra}"
         verb = "has a penalty that the loss lacks" if c > 0 else "lacks some or all of a penalty that the loss has"
         return 3, cause("penalty", block, f"d{block.name} {verb}: it is off by {amount}.")
     return min(readings, key=lambda reading: reading[0], default=(9, []))
@@ -180,7 +184,7 @@ def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tup
         return 2, cause("path", block, message, node=node)
 
     is_term = node.op.name in ("add", "subtract") and arg.op is not INPUT
-    why, blamed = ("", None) if factor == 0 else factors.reason(evidence, factor, arg if is_term else node)
+    why, blamed = ("", None) if factor == 0 else factors.reason(evidence, block, factor, arg if is_term else node)
     how = {0: "is missing", 0.5: "counts half", 2: "counts twice", -1: "has the wrong sign"}.get(
         factor, f"counts {factors.number(factor)} times"
     )
@@ -207,11 +211,7 @@ def _is_penalty(flow: Flow, evidence: Evidence) -> bool:
     program = evidence.runs[0][0]
     behind = ancestors([flow.arg], lambda n: n.varies)
     whole_arrays = any(n.op.name in ("sum", "mean", "inner", "matmul", "vecmat") for n in behind)
-    has_data = (
-        program.fixed
-        or any(not n.varies and np.size(n.value) > 1 for n in program.nodes)
-        or evidence.subject.code.snapshot.tables
-    )
+    has_data = program.fixed or any(not n.varies and np.size(n.value) > 1 for n in program.nodes)
     # In a loop over the data, every term is made of plain numbers. A penalty is added once.
     added_once = (
         sum(n.site is not None and flow.node.site is not None and n.site == flow.node.site for n in program.varying)

@@ -4,12 +4,17 @@ import numpy as np
 
 from gradparity.checking.diagnosis import factors
 from gradparity.checking.diagnosis.evidence import Evidence
+from gradparity.checking.diagnosis.quoting import worst
 from gradparity.checking.finding import Finding
-from gradparity.checking.intake.layout import Block
 from gradparity.checking.report import Cause
-from gradparity.shared.text import listed
+from gradparity.checking.subject import NotAnAdjointError, Subject
+from gradparity.shared.text import listed, sentence
 from gradparity.shared.tracing.program import Node
 from gradparity.shared.types import Array
+from gradparity.usercode import calls
+from gradparity.usercode.claim import ELEMENTWISE
+from gradparity.usercode.claim import GRADIENT as PLAIN
+from gradparity.usercode.layout import Block
 
 GRADIENT = "\0"  # stands for dW, or for "dW and db"
 
@@ -33,22 +38,28 @@ def _with(finding: Finding, block: Block, values: Array) -> Array:
     return gradient
 
 
-def _worst(finding: Finding, block: Block, count: int = 3) -> str:
-    wrong = np.flatnonzero(finding.wrong[block.span] & ~np.isnan(finding.truth[block.span])) + block.span.start
-    wrong = wrong[np.argsort(-np.nan_to_num(np.abs(finding.error[wrong]), nan=np.inf), kind="stable")][:count]
-
-    def pair(i: int) -> str:
-        given, true = finding.given.flat[i], finding.truth[i]
-        digits = next((d for d in range(4, 17) if f"{given:.{d - 1}g}" != f"{true:.{d - 1}g}"), 17)
-        return f"d{block.entry(i)} is {given:.{digits}g} and should be {true:.{digits}g}"
-
-    return "; ".join(map(pair, wrong))
+def raises(evidence: Evidence, block: Block) -> list[Cause]:
+    for finding in evidence.findings:
+        error = finding.given.error
+        if isinstance(error, NotAnAdjointError):
+            return cause("transposed", block, str(error))
+        if error is not None:
+            return cause("raises", block, str(calls.users_error(f"At {finding.point.name}, the derivative", error)))
+    return []
 
 
 def shape(evidence: Evidence, block: Block) -> list[Cause]:
-    given = next((f.given.misshapen[block.name] for f in evidence.findings if block.name in f.given.misshapen), None)
-    if given is None:
+    subject = evidence.subject
+    misshapen = [f.given.misshapen[block.name] for f in evidence.findings if block.name in f.given.misshapen]
+    if not misshapen:
         return []
+    given = misshapen[0]
+    if given is None:
+        return cause("missing", block, f"{GRADIENT} is None. If it is not needed, leave it out of wrt.")
+    if subject.is_projected:
+        columns = (len(subject.layout.x) if subject.claim.reads[0].columns else block.size,)
+        needed = (len(subject.rows.x), *columns) if subject.claim.kind.is_matrix else subject.row_shape
+        return cause("shape", block, f"{GRADIENT} has shape {given.shape}, and should have {needed}.")
     known = [f for f in evidence.smooth if block.name in f.given.misshapen]
     if given.shape[::-1] == block.shape and len(known) == len(evidence.smooth):
         if evidence.explained_by(block, [_with(f, block, f.given.misshapen[block.name].T) for f in known]):
@@ -86,6 +97,11 @@ def subgradient(evidence: Evidence, block: Block) -> list[Cause]:
     wrong, given = np.flatnonzero(finding.wrong[block.span]) + block.span.start, finding.given.flat
     node = finding.kinks[0] if finding.kinks else None
     kink = f"a kink of {node.quote()}" if node else "a kink"
+    weights = evidence.subject.weights
+    if evidence.subject.claim.kind is ELEMENTWISE and weights is not None and len(weights) == len(given):
+        low, high, given = low / weights, high / weights, given / weights
+    elif evidence.subject.is_projected:
+        return cause("subgradient", block, f"{GRADIENT} is not a valid one at {kink}.", node=node)
     for i in wrong:
         if not low[i] - 1e-6 * (high[i] - low[i]) <= given[i] <= high[i] + 1e-6 * (high[i] - low[i]):
             valid = f"the valid slopes run from {low[i]:.4g} to {high[i]:.4g}"
@@ -101,29 +117,32 @@ def not_finite(evidence: Evidence, block: Block) -> list[Cause]:
     if any(np.isfinite(f.given.flat[block.span][f.wrong[block.span]]).any() for f in failures):
         return []
     return cause(
-        "entries", block, f"{GRADIENT} is not finite where the loss has a slope: {_worst(failures[0], block)}."
+        "entries",
+        block,
+        f"{GRADIENT} is not finite where the loss has a slope: {worst(evidence.subject, failures[0], block)}.",
     )
 
 
 def factor(evidence: Evidence, block: Block) -> list[Cause]:
     if not any(finding.given.flat[block.span].any() for finding in evidence.findings):
-        return cause("factor", block, f"{GRADIENT} is always zero, and the true gradient is not.", 0.0)
+        return cause("factor", block, f"{GRADIENT} is always zero, and the true one is not.", 0.0)
     if evidence.explained_by(block, [np.zeros(len(finding.truth)) for finding in evidence.smooth]):
-        return cause("path", block, f"The loss does not depend on {block.name}, so d{block.name} should be zero.")
+        return cause("path", block, f"The loss does not depend on {block.name}, so {GRADIENT} should be zero.")
     # given = c * true is error = (1 - 1 / c) * given, and `given` is known even where the truth is not.
     traced = evidence.examination.traced is not None
     fit = evidence.fit(block, [f.truth if traced else f.given.flat for f in evidence.smooth])
     if fit is None:
         return _update_step(evidence, block)
     c = factors.tidy(float(1 + fit[0] if traced else 1 / (1 - fit[0])))
-    why, node = factors.reason(evidence, c)
-    joint = ", and " if " has " in why.partition(":")[0] and not why.startswith("the") else ": "
-    return cause(
-        "factor", block, f"{GRADIENT} is {factors.number(c)} x the true gradient{why and joint + why}.", c, node
-    )
+    why, node = factors.reason(evidence, block, c)
+    joint = ", and " if ":" in why and not why.startswith("the ") else ": "
+    true = "the true one" if evidence.subject.is_projected else "the true gradient"
+    return cause("factor", block, f"{GRADIENT} is {factors.number(c)} x {true}{why and joint + why}.", c, node)
 
 
 def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
+    if evidence.subject.claim.kind is not PLAIN:
+        return []
     fit = evidence.fit(block, [f.given.flat for f in evidence.smooth], [f.point.x for f in evidence.smooth])
     if fit is None or abs(fit[0] + fit[1] - 1) > 1e-6 * abs(fit[1]) or abs(fit[1]) < 1e-9 or fit[1] > 0:
         return []
@@ -138,7 +157,7 @@ def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
 def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
     """An activation's derivative written as out * (1 - out) is right only when it is handed the output."""
     subject = evidence.subject
-    if len(subject.blocks) > 1 or subject.code.sample.shape != block.shape or subject.code.takes_upstream:
+    if len(subject.blocks) > 1 or subject.row_shape != block.shape or subject.claim.kind is not ELEMENTWISE:
         return []
     if not evidence.explained_by(block, [subject.gradient(subject.output(f.point.x)).flat for f in evidence.smooth]):
         return []
@@ -147,7 +166,7 @@ def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
 
 
 def transposed(evidence: Evidence, block: Block) -> list[Cause]:
-    if len(block.shape) != 2:
+    if len(block.shape) != 2 or evidence.subject.is_projected:
         return []
     flipped = [_with(f, block, f.given.flat[block.span].reshape(block.shape[::-1]).T) for f in evidence.smooth]
     if not evidence.explained_by(block, flipped):
@@ -178,12 +197,12 @@ def truncated(evidence: Evidence, block: Block) -> list[Cause]:
     return cause("dtype", block, f"{GRADIENT} is cut to whole numbers: it is written into an integer array.")
 
 
-def integers(block: Block, given: Array, with_floats: Array) -> Cause:
+def integers(subject: Subject, block: Block, given: Array, with_floats: Array) -> Cause:
     cut = (given[block.span] == np.trunc(with_floats[block.span])).all()
     how = (
         "is cut to whole numbers: zeros_like and copy keep the integer type" if cut else "is wrong for an integer type"
     )
-    message = f"d{block.name} {how}, and {block.name} is {block.dtype}. With floats it is right."
+    message = sentence(f"{subject.label(block)} {how}, and {block.name} is {block.dtype}. With floats it is right.")
     return Cause("dtype", block.name, None, message)
 
 
@@ -207,13 +226,18 @@ def entries(evidence: Evidence, block: Block) -> list[Cause]:
         f"Only {wrong.sum()} of the {block.size} entries of d{block.name} {'is' if wrong.sum() == 1 else 'are'} wrong"
     )
     if c is not None:
-        why = factors.reason(evidence, c)[0] if c else "never filled in"
+        why = factors.reason(evidence, block, c)[0] if c else "never filled in"
         message += f", by a factor of {factors.number(c)}{why and f' ({why})'}"
-    return cause("entries", block, f"{message}: {_worst(failures[0], block)}.", c)
+    return cause("entries", block, f"{message}: {worst(evidence.subject, failures[0], block)}.", c)
 
 
 def unknown(evidence: Evidence, block: Block) -> list[Cause]:
-    failures = _failures(evidence, block)
-    worst = next(filter(None, (_worst(finding, block) for finding in failures)), "")
-    detail = f" The worst entries: {worst}." if worst else " The error is too small in each entry to place."
-    return cause("unknown", block, f"d{block.name} is wrong, and no single cause explains it.{detail}")
+    quotes = ((finding, worst(evidence.subject, finding, block)) for finding in _failures(evidence, block))
+    finding, entries = next(((finding, entries) for finding, entries in quotes if entries), (None, ""))
+    detail = "The error is too small in each entry to place."
+    if finding is not None:
+        where = "" if finding is evidence.examination.failures[0] else f" at {finding.point.name}"
+        detail = f"The worst entries{where}: {entries}."
+    return cause(
+        "unknown", block, f"{evidence.subject.label(block)} is wrong, and no single cause explains it. {detail}"
+    )

@@ -5,20 +5,22 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gradparity.checking.intake import calls, names
-from gradparity.checking.intake.layout import is_numeric
-from gradparity.checking.intake.passes import functions_of
 from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.tracing.sites import is_users
+from gradparity.usercode import calls
+from gradparity.usercode.inference import names
+from gradparity.usercode.inference.readings import functions_of
+from gradparity.usercode.inference.stated import Stated
+from gradparity.usercode.trees import is_numeric
 
 MODULE = "gradparity_script"  # not __main__, so that the file's own training run is left out
 LOSS_WORDS = re.compile(r"(?i)loss|cost|objective|error|likelihood|nll|mse|entropy|energy|forward|^[fjl]$")
-GRADIENT_WORDS = re.compile(r"(?i)grad|deriv|backward|backprop|jac|prime|^d_?([fjl]|loss|cost)|^g$")
+GRADIENT_WORDS = re.compile(r"(?i)grad|deriv|backward|backprop|jac|hess|[jh]vp|vjp|prime|^d_?([fjl]|loss|cost)|^g$")
 NOT_A_GRADIENT = re.compile(r"(?i)descent|check|numeric|test|plot|train")
 STARTS = ("{}", "{}0", "{}_0", "{}_init", "initial_{}", "init_{}", "{}_initial", "{}_start", "{}_train")
 
@@ -31,7 +33,7 @@ class Where:
     loss: str | None = None
     grad: str | None = None
     at: str | None = None
-    wrt: tuple[str, ...] = ()
+    stated: Stated = field(default_factory=Stated)
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Script:
     grad: Any
     args: list[Any]
     kwargs: dict[str, Any]
-    wrt: tuple[str, ...] = ()
+    stated: Stated = field(default_factory=Stated)
 
 
 @contextmanager
@@ -60,25 +62,18 @@ def load(where: Where) -> Iterator[Script]:
     sys.path.insert(0, str(path.parent))
     try:
         with redirect_stdout(sys.stderr):
-            _run(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
+            calls.shown_to_user(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
             found = _find(vars(module), path.name, where.loss, where.grad, where.at)
-        yield replace(found, wrt=where.wrt)
+        yield replace(found, stated=where.stated)
     finally:
         sys.argv, sys.path[:] = saved
         sys.modules.pop(MODULE, None)
 
 
-def _run(what: str, run: Any) -> Any:
-    try:
-        return run()
-    except (Exception, SystemExit) as error:
-        raise calls.users_error(what, error) from None
-
-
 def _evaluate(option: str, text: str, scope: dict[str, Any]) -> Any:
     if text.isidentifier():
         one_of(f"name in {option}:", text, [name for name in scope if not name.startswith("__")])
-    return _run(f"{option} {text}", lambda: eval(text, scope))
+    return calls.shown_to_user(f"{option} {text}", lambda: eval(text, scope))
 
 
 def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, at: str | None) -> Script:
@@ -88,7 +83,9 @@ def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, 
         losses = [name for name in functions if LOSS_WORDS.search(name) and not NOT_A_GRADIENT.search(name)]
         objects = [name for name, thing in scope.items() if is_users(type(thing)) and _has_both(thing)]
         plain = [name for name in losses if name not in gradients]
-        options = [name for name in plain if names.LOSS.match(name)] or plain or losses or objects
+        options = (
+            [name for name in plain if names.VALUE.fullmatch(name) or len(name) == 1] or plain or losses or objects
+        )
         if len(options) != 1:
             defined = ", ".join(options or functions) or "no function"
             raise InputError(f"Say which is the loss in {file} with --loss. It defines: {defined}.")
@@ -96,13 +93,13 @@ def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, 
     found_loss = _evaluate("--loss", loss, scope)
     gradients = [name for name in gradients if functions[name] is not found_loss]
     forward = functions_of(found_loss, None)[0]
-    takes = [p for p in calls.parameters(forward) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    takes = calls.named(forward)
 
     if grad is not None:
         found_grad = _evaluate("--grad", grad, scope)
     elif len(gradients) < 2 or forward is not found_loss:
         found_grad = functions[gradients[0]] if gradients and forward is found_loss else None
-    elif all(any(names.refers_to(name, p.name) for p in takes) for name in gradients):  # one for each parameter
+    elif all(names.meant_by(name, [p.name for p in takes]) for name in gradients):  # one for each parameter
         found_grad = [functions[name] for name in gradients]
     elif (
         len(
@@ -136,11 +133,11 @@ def _find(scope: dict[str, Any], file: str, loss: str | None, grad: str | None, 
 
 
 def _has_both(thing: Any) -> bool:
-    return any(callable(getattr(thing, name, None)) for name in ("backward", "gradient", "grad", "loss"))
+    return any(name.startswith(("backward", "grad", "loss")) and callable(getattr(thing, name)) for name in dir(thing))
 
 
 def _arguments(at: str, scope: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
     """--at is what would stand between the brackets of a call."""
     call = f"(lambda *args, **kwargs: (list(args), kwargs))({at})"
-    found: tuple[list[Any], dict[str, Any]] = _run(f"--at {at}", lambda: eval(call, scope))
+    found: tuple[list[Any], dict[str, Any]] = calls.shown_to_user(f"--at {at}", lambda: eval(call, scope))
     return found

@@ -1,1 +1,0 @@
-"""Take code as people write it, and present it as two functions of one flat vector."""

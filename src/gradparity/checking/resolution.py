@@ -1,0 +1,59 @@
+"""How small a mistake the check would have caught, and what it could not see at all."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gradparity.checking.examination import COARSEST, Examination, roughness
+from gradparity.checking.points import OWN
+from gradparity.shared.text import listed
+from gradparity.usercode.layout import Block
+
+
+@dataclass
+class Resolution:
+    finest: float
+    doubt: str = ""  # why the check could not have failed, if so
+    unseen: list[Block] = field(default_factory=list)  # given as zero, which noise left no way to confirm
+    notes: list[str] = field(default_factory=list)
+
+
+def resolve(found: Examination) -> Resolution:
+    subject, resolutions = found.subject, found.resolutions()
+    seen = resolutions <= COARSEST
+    result = Resolution(float(resolutions[seen].max()) if seen.any() else np.inf)
+    if found.failures:
+        return result
+    if len(found.findings) < 2:
+        result.doubt = f"The gradient is finite at no point tried but {OWN}, and one point proves little."
+        return result
+    if seen.all():
+        return result
+    # A gradient that is truly zero comes out as 0 or as rounding noise. A real but tiny one is steady.
+    near = found.findings[1]
+    hidden = ~seen & (np.abs(near.given.flat) > 100 * roughness(subject, near.point) + near.given.slack)
+    if not seen.any() and not hidden.any():
+        if not any(finding.given.flat.any() for finding in found.findings):
+            is_flat = subject.claim.kind.order == 2 and len({finding.point.loss for finding in found.findings}) == 1
+            steps = "The loss changes, but only in steps or by noise, so its slope shows nothing. Check a smooth loss."
+            result.doubt = "" if is_flat else steps
+            return result
+        hidden = ~seen
+    blind = [subject.label(block) for block in subject.blocks if hidden[block.span].mean() > 0.1]
+    if blind:
+        result.doubt = (
+            f"The loss is too noisy to judge {listed(blind)}: its rounding hides an error of {COARSEST:.0%}. "
+            "Compute it in float64, leave out large constants, or check its terms one at a time."
+        )
+    if hidden.any():
+        result.notes.append(f"{hidden.sum()} of {len(hidden)} entries are too small to tell from rounding.")
+    if found.traced is None:  # a trace shows a zero to be one; differences only bound it
+        least = np.min([finding.tolerance for finding in found.findings], axis=0)
+        for block in subject.blocks:
+            zeros = (~seen & ~hidden)[block.span]
+            if zeros.any():
+                some = "" if zeros.all() else f" in {zeros.sum()} of {block.size} entries"
+                bound = f"a slope below {least[block.span][zeros].max():.0e} would be lost in the loss's rounding"
+                result.notes.append(f"Not confirmed: {subject.label(block)} is zero{some}, and {bound}.")
+                result.unseen += [block] if zeros.all() else []
+    return result

@@ -1,0 +1,141 @@
+"""A function of the user's, with the source of each of its arguments."""
+
+import inspect
+import linecache
+import os
+import re
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from gradparity.shared.errors import InputError
+from gradparity.shared.tracing.sites import is_library
+
+UPSTREAM, RESULT, DIRECTION = "upstream", "result", "direction"
+
+
+@dataclass(frozen=True)
+class Supplied:
+    """An argument that the user does not pass: an upstream, a direction, or a result of the forward pass."""
+
+    role: str
+    key: Any = None  # which output, result or parameter; a tuple of keys packs several into one argument
+
+    def among(self, values: Mapping[Any, Any]) -> Any:
+        if not isinstance(self.key, tuple):
+            return values[self]
+        parts = {key: values[Supplied(self.role, key)] for key in self.key}
+        came_as_a_dict = self.role != DIRECTION and isinstance(self.key[0], str)
+        return parts if came_as_a_dict else tuple(parts.values())
+
+
+Source: TypeAlias = str | Supplied  # a string names one of the user's values
+
+
+@dataclass(frozen=True)
+class Call:
+    function: Callable[..., Any]
+    positional: tuple[Source, ...]
+    keywords: Mapping[str, Source]
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return (*self.positional, *self.keywords.values())
+
+    @property
+    def names(self) -> list[str]:
+        return [source for source in self.sources if isinstance(source, str)]
+
+    def keys(self, role: str) -> list[Any]:
+        """Which upstreams, results or directions it is given."""
+        supplied = [source.key for source in self.sources if isinstance(source, Supplied) and source.role == role]
+        return [key for each in supplied for key in (each if isinstance(each, tuple) else [each])]
+
+    def __call__(self, values: Mapping[Any, Any]) -> Any:
+        def value(source: Source) -> Any:
+            return values[source] if isinstance(source, str) else source.among(values)
+
+        return self.function(*map(value, self.positional), **{k: value(v) for k, v in self.keywords.items()})
+
+
+def title(function: Any) -> str:
+    return str(getattr(function, "__name__", type(function).__name__))
+
+
+def spelled(call: Call) -> str:
+    """Such as backward(upstream, cache)."""
+
+    def word(source: Source) -> str:
+        if isinstance(source, str):
+            return source
+        return {RESULT: "output" if source.key is None else "cache"}.get(source.role, source.role)
+
+    return f"{title(call.function)}({', '.join(map(word, call.sources))})"
+
+
+def parameters(function: Any) -> list[inspect.Parameter]:
+    try:
+        return list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # compiled code may not say
+        return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
+
+
+def named(function: Any) -> list[inspect.Parameter]:
+    """The parameters other than *args and **kwargs."""
+    return [p for p in parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+
+
+def takes(function: Any, stars: str) -> bool:
+    """Does it have *args, or **kwargs?"""
+    kind = inspect.Parameter.VAR_POSITIONAL if stars == "*" else inspect.Parameter.VAR_KEYWORD
+    return any(p.kind is kind for p in parameters(function))
+
+
+def is_nameless(name: str) -> bool:
+    """For a value that was passed by position, beyond the function's named arguments."""
+    return re.fullmatch(r"arg\d+", name) is not None
+
+
+def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Call, dict[str, Any]]:
+    """The call of the function, and every value by name. What it does not take is left for the derivative."""
+    slots = [p.name for p in named(function) if p.kind is not p.KEYWORD_ONLY]
+    extra = [f"arg{i}" for i in range(len(slots), len(args))]
+    values = dict(zip([*slots, *extra], args, strict=False))
+    twice = values.keys() & kwargs.keys()
+    if twice:
+        raise InputError(f"{', '.join(sorted(twice))} is given both by position and by name.")
+    positional = [name for name in values if name in slots or takes(function, "*")]
+    accepted = {p.name for p in named(function)}
+    if takes(function, "**"):
+        accepted |= kwargs.keys() - {"lr", "upstream"}
+    values |= kwargs
+    missing = [p.name for p in named(function) if p.default is p.empty and p.name not in values]
+    if missing:
+        raise InputError(
+            f"{title(function)} also needs {', '.join(missing)}. Pass the arguments as the loss takes them."
+        )
+    return Call(function, tuple(positional), {name: name for name in kwargs if name in accepted}), values
+
+
+def users_error(what: str, error: BaseException) -> InputError:
+    """The exception as the user needs it: their own line, and none of ours."""
+    if isinstance(error, InputError):
+        return error
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
+    message = f"{what} raised {type(error).__name__}: {error}"
+    if frames:
+        frame = frames[-1]
+        message += f"\n  {os.path.basename(frame.filename)}:{frame.lineno}, in {frame.name}"
+        line = linecache.getline(frame.filename, frame.lineno or 0).strip()
+        if line:
+            message += f"\n    {line}"
+    return InputError(message)
+
+
+def shown_to_user(what: str, run: Callable[[], Any]) -> Any:
+    """A call at the user's own point, where an exception is theirs to see."""
+    try:
+        return run()
+    except (Exception, SystemExit) as error:
+        raise users_error(what, error) from None

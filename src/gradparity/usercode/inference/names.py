@@ -1,0 +1,100 @@
+"""What names say. Every convention on names is here, and in docs/check.md."""
+
+import ast
+import dis
+import inspect
+import re
+import textwrap
+from functools import lru_cache
+from typing import Any
+
+from gradparity.usercode.trees import Path
+
+# Pairs of methods that stand for a function and its derivative. What follows "forward" must follow "backward" too.
+METHODS = (
+    ("forward", "backward"),
+    *((f, d) for f in ("loss", "cost", "__call__") for d in ("gradient", "grad", "backward", "derivative")),
+    ("loss", None),
+)
+OUTPUTS = ("output", "out", "loss", "y", "a")  # attributes in which a forward pass may leave its result
+BACKWARD = re.compile(r"(?i)back|bwd")
+TRAINING = re.compile(r"(?i)fit|train|descent")
+VALUE = re.compile(r"(?i)(?!d_|grad)(\w+_)?(loss|cost|objective|nll|value)(_?(fn|func|function))?")
+PREDICTION = re.compile(r"(?i)\w*(pred\w*|hat)")
+PARAMETER = re.compile(r"(?i)(w|b|theta|beta|params?|parameters|weights?|bias|coefs?|slope|intercept)(_?\d+|_\w+)?")
+STORED = re.compile(r"(?i:grad|error|delta|nabla)|(^|\.)_?d(_?[A-Z]|_?[a-z]\d*$|_?weight|_?bias|_|gamma|beta)")
+
+# What an argument of the derivative is for, if the function has none of that name
+UPSTREAM = re.compile(r"(?i)d_?(out\w*|values|next\w*|top|loss)|\w*(grad|upstream|cotangent|_error)\w*")
+CACHE = re.compile(r"(?i)\w*(cache|ctx|context|saved|aux|memo$)\w*")
+OUTPUT = re.compile(r"(?i)out|output|ans")
+RATE = re.compile(r"(?i)lr|eta|(l|learn|learning)?_?rate|step_?size")
+
+_PREFIX = re.compile(r"^(d[a-z]+_d|d[lj]d|gradients?|grads?|derivative|partial|nabla|delta|d|g)_?(?:wrt_)?(.*)$")
+_SUFFIX = re.compile(r"^(.+?)_?(gradient|grad|deriv|derivative|bar|prime)$")
+_WRAPPERS = {"params", "parameters", "data", "value", "self", ""}
+
+
+def role(argument: str) -> str:
+    """U, C or O, if the name is that of an upstream, a cache or the output."""
+    patterns = {"U": UPSTREAM, "C": CACHE, "O": OUTPUT}
+    return next((letter for letter, pattern in patterns.items() if pattern.fullmatch(argument)), "")
+
+
+def bare(name: str) -> tuple[str, ...]:
+    """A parameter's name without the parts that say nothing: params.W1 is w1."""
+    return tuple(part for part in name.lower().replace("_", "").split(".") if part not in _WRAPPERS)
+
+
+@lru_cache(maxsize=4096)
+def differentiated(name: str) -> frozenset[tuple[str, ...]]:
+    """What `name` could be the gradient of: dW, W_grad, grads.W and W.grad all give w."""
+    parts, found = name.lower().split("."), set()
+    for i, part in enumerate(parts):
+        stems = [match[2] for match in [_PREFIX.match(part.lstrip("_"))] if match]
+        stems += [match[1] for match in [_SUFFIX.match(part)] if match]
+        for stem in stems:
+            shorter = ".".join(filter(None, [*parts[:i], stem, *parts[i + 1 :]]))
+            found.add(bare(shorter))
+            if shorter and not stem:
+                found |= differentiated(shorter)
+    return frozenset(found)
+
+
+def meant_by(label: str, parameters: list[str], is_key: bool = False) -> list[str]:
+    """The parameters whose gradient `label` names. A key may also be the parameter's own name; a variable may not."""
+    meanings = differentiated(label) - {()}
+    if is_key:
+        meanings |= {bare(label)}
+    found = [name for name in parameters if bare(name) in meanings or bare(name)[-1:] in meanings]
+    return [name for name in found if name.split(".")[-1] in label] or found  # W and w may both be there
+
+
+def returned(function: Any) -> dict[Path, str]:
+    """The variables in the function's last `return`, by their position in it. An expression has no name."""
+    try:
+        definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
+    except (OSError, TypeError, SyntaxError):
+        return {}
+    last = definition.body[-1] if isinstance(definition, ast.FunctionDef) else None
+    return _variables(last.value, ()) if isinstance(last, ast.Return) else {}
+
+
+def _variables(node: ast.expr | None, path: Path) -> dict[Path, str]:
+    if isinstance(node, ast.Tuple | ast.List):
+        return {at: name for i, item in enumerate(node.elts) for at, name in _variables(item, (*path, i)).items()}
+    if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+        return {path: node.attr}
+    return {path: node.id} if isinstance(node, ast.Name) else {}
+
+
+def unpacked(function: Any, argument: str, count: int) -> list[str]:
+    """The names in the function's `W, b = argument`, if it has such a line."""
+    code = getattr(function, "__code__", None)
+    steps = list(dis.get_instructions(code)) if code else []
+    for i, step in enumerate(steps):
+        if step.opname == "UNPACK_SEQUENCE" and step.arg == count and steps[i - 1].argval == argument:
+            stores = [later.argval for later in steps[i + 1 : i + 1 + count] if later.opname.startswith("STORE_")]
+            names = [name for store in stores for name in (store if isinstance(store, tuple) else [store])][:count]
+            return names if len(set(names)) == count else []
+    return []

@@ -1,0 +1,279 @@
+"""Run the user's code on copies of its arrays, and leave every name that it can reach as it was.
+
+The functions and objects stay the user's own, so they behave as they do at home. For as long as the
+sandbox is open, each variable that held an array holds a copy. The originals are only ever read.
+"""
+
+import io
+import operator
+import pickle
+import random
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from types import FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from gradparity.shared.tracing.copying import attributes, global_names
+from gradparity.shared.tracing.sites import adopting, is_library, is_users
+from gradparity.shared.types import Array
+from gradparity.usercode import trees
+from gradparity.usercode.watchdog import Watchdog
+
+_ONE_AT_A_TIME = threading.RLock()  # standard output and the user's globals belong to the whole process
+
+
+@dataclass
+class _Holder:
+    """A dict, list, object, class or cell. `names` limits it to these variables."""
+
+    thing: Any
+    names: tuple[str, ...] | None = None
+    original: dict[Any, Any] = field(default_factory=dict)
+    working: dict[Any, Any] = field(default_factory=dict)
+
+    def read(self) -> dict[Any, Any]:
+        thing = self.thing
+        if isinstance(thing, dict):
+            return dict(thing) if self.names is None else {name: thing[name] for name in self.names if name in thing}
+        if self.names is not None:
+            return {name: getattr(thing, name) for name in self.names if hasattr(thing, name)}
+        if isinstance(thing, list | set | deque | np.ndarray):
+            return dict(enumerate(getattr(thing, "flat", thing)))
+        return attributes(thing)
+
+    def write(self, wanted: dict[Any, Any]) -> bool:
+        """Make it hold `wanted`, and say whether it held anything else."""
+        thing, now = self.thing, self.read()
+        if now.keys() == wanted.keys() and all(map(operator.is_, now.values(), wanted.values())):
+            return False
+        if isinstance(thing, list | set | deque):
+            thing.clear()
+            (thing.update if isinstance(thing, set) else thing.extend)(wanted.values())
+            return True
+        store: Callable[..., Any] = setattr if isinstance(thing, type) else object.__setattr__
+        remove: Callable[..., Any] = delattr if isinstance(thing, type) else object.__delattr__
+        if isinstance(thing, dict | np.ndarray):
+            thing, store, remove = getattr(thing, "flat", thing), operator.setitem, operator.delitem
+        for key in now.keys() - wanted.keys():
+            remove(thing, key)
+        differing = [key for key, value in wanted.items() if key not in now or now[key] is not value]
+        for key in differing:
+            store(thing, key, wanted[key])
+        return bool(differing) or now.keys() != wanted.keys()
+
+
+class Sandbox:
+    def __init__(self, roots: Any, watchdog: Watchdog, widen: bool = False) -> None:
+        """With `widen`, the copies of float32 and float16 arrays are float64."""
+        self.roots, self.watchdog, self._widen = roots, watchdog, widen
+        self._holders: list[_Holder] = []
+        self._generators: list[tuple[Callable[[], Any], Callable[[Any], Any], Any]] = []
+        reached: dict[int, Any] = {}
+        # The last two are the generators behind np.random.rand and random.random.
+        waiting = [roots, np.random.rand.__self__, random.random.__self__]  # type: ignore[attr-defined]
+        while waiting:
+            thing = waiting.pop()
+            if thing is not None and type(thing) not in (int, float, str, bool) and id(thing) not in reached:
+                reached[id(thing)] = thing
+                waiting += self._visit(thing)
+        self._arrays = _copies([a for a in reached.values() if isinstance(a, np.ndarray) and a.dtype != object], widen)
+        self.has_narrow_floats = any(map(_is_narrow, reached.values()))
+        self._lent: dict[int, Any] = {id(original): copy for original, copy in self._arrays}
+        for holder in self._holders:
+            holder.working = {key: self._lend(value) for key, value in holder.original.items()}
+
+    def _hold(self, thing: Any, names: Any = None) -> list[Any]:
+        holder = _Holder(thing, None if names is None else tuple(names))
+        with suppress(ValueError):  # a closure's variable that has no value yet
+            holder.original = holder.read()
+            self._holders.append(holder)
+        return list(holder.original.values())
+
+    def _visit(self, thing: Any) -> list[Any]:
+        """Note what can change in `thing`, and return what it refers to."""
+        if isinstance(thing, np.ndarray):
+            return self._hold(thing) if thing.dtype == object else []
+        if isinstance(thing, np.random.Generator):
+            bits = thing.bit_generator
+            self._generators.append((lambda: bits.state, partial(setattr, bits, "state"), bits.state))
+        elif isinstance(thing, np.random.RandomState):
+            self._generators.append((partial(thing.get_state, False), thing.set_state, thing.get_state(False)))
+        elif isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom):
+            self._generators.append((thing.getstate, thing.setstate, thing.getstate()))
+        elif isinstance(thing, dict | list | set | deque):
+            return self._hold(thing)
+        elif isinstance(thing, tuple):
+            return list(thing)
+        elif isinstance(thing, MethodType | staticmethod | classmethod | property):
+            return [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
+        elif isinstance(thing, partial):
+            return [thing.func, *thing.args, *thing.keywords.values()]
+        elif isinstance(thing, FunctionType) and not is_library(thing.__code__.co_filename):
+            found = self._hold(thing.__globals__, global_names(thing.__code__))
+            for cell in thing.__closure__ or ():
+                found += self._hold(cell, ["cell_contents"])
+            return [*found, *self._hold(thing, ["__defaults__", "__kwdefaults__"]), vars(thing)]
+        elif isinstance(thing, type):
+            if is_users(thing):
+                data = [name for name, value in vars(thing).items() if value is None or trees.is_array(value)]
+                own = [value for name, value in vars(thing).items() if name != "__dataclass_fields__"]
+                return [*self._hold(thing, data), *own, *thing.__bases__]
+        elif isinstance(thing, ModuleType):
+            if not is_library(getattr(thing, "__file__", None)):
+                return self._hold(vars(thing), [name for name in vars(thing) if not name.startswith("__")])
+        elif is_users(type(thing)) or type(thing) is SimpleNamespace:
+            return [*self._hold(thing), type(thing)]
+        elif callable(thing):
+            return [getattr(thing, "__wrapped__", None)]
+        else:
+            # Another library's object keeps its own books: winding back a compiler's cache would crash it.
+            public = [k for k, v in attributes(thing).items() if isinstance(v, np.ndarray) and not k.startswith("_")]
+            return self._hold(vars(thing), public) if public else []
+        return []
+
+    def _lend(self, value: Any) -> Any:
+        """What a variable that held `value` holds in here."""
+        if id(value) in self._lent:
+            return self._lent[id(value)]
+        lent = value
+        if type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make")):
+            parts = [self._lend(part) for part in value]
+            if not all(map(operator.is_, parts, value)):
+                lent = trees.changed(value, dict(enumerate(parts)))
+        elif type(value) is partial:
+            lent = partial(value.func, *map(self._lend, value.args))
+            lent.keywords.update({key: self._lend(part) for key, part in value.keywords.items()})
+        elif hasattr(type(value), "iloc"):  # pandas
+            lent = value.copy()
+        elif self._widen and isinstance(value, np.generic) and _is_narrow(value):
+            lent = np.float64(value)
+        if lent is not value:
+            self._lent[id(value)] = lent
+        return lent
+
+    def separate(self, view: Array) -> None:
+        """Give a part of a larger array memory of its own. Centres that start as X[:3] must not move X with them."""
+        if any(copy.size > view.size and np.may_share_memory(copy, view) for _, copy in self._arrays):
+            self._lent = {id(view): view.copy()}
+            self._arrays = [(original, self._lend(copy)) for original, copy in self._arrays]
+            for holder in self._holders:
+                holder.working = {key: self._lend(value) for key, value in holder.working.items()}
+            self.reset()
+
+    def reset(self) -> bool:
+        """Undo what the code has done, but for its random draws, and say whether there was anything."""
+        changes = [holder.write(holder.working) for holder in self._holders]
+        changes += [_refill(copy, original) for original, copy in self._arrays]
+        return any(changes)
+
+    def rewind(self) -> None:
+        for _, set_state, state in self._generators:
+            set_state(state)
+
+    def draws(self) -> bytes:
+        """The state of every random generator. Equal states mean that equally much was drawn."""
+        return pickle.dumps([get_state() for get_state, _, _ in self._generators])
+
+    def keep_what_lasts(self, run: Callable[[], object]) -> None:
+        """Run twice, and from now on start with what the first run made and the second left alone."""
+        run()
+        after_one = [holder.read() for holder in self._holders]
+        run()
+        for holder, first in zip(self._holders, after_one, strict=True):
+            second = holder.read()
+            if first.keys() == second.keys():  # else it grows with each call
+                holder.working |= {key: value for key, value in first.items() if second[key] is value}
+        self.reset()
+
+    @contextmanager
+    def opened(self) -> Iterator["Sandbox"]:
+        try:
+            self.reset()
+            yield self
+        finally:
+            for holder in self._holders:
+                holder.write(holder.original)
+            self.rewind()
+
+    def inner(self, roots: Any = None, widen: bool = False) -> AbstractContextManager["Sandbox"]:
+        """A second sandbox from this one's start: round the same code, or round a copy of it."""
+        self.reset()
+        self.rewind()
+        return Sandbox(roots or self.roots, self.watchdog, widen).opened()
+
+
+def _is_narrow(thing: Any) -> bool:
+    return isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind == "f" and thing.itemsize < 8
+
+
+def _copies(arrays: list[Array], widen: bool) -> list[tuple[Array, Array]]:
+    """Each array that could be written to, with its copy. Views of one buffer become views of one new buffer."""
+    groups: list[list[Array]] = []
+    end = 0
+    for array in sorted(arrays, key=byte_bounds):
+        low, high = byte_bounds(array)
+        if low >= end:
+            groups.append([])
+        groups[-1].append(array)
+        end = max(end, high)
+    pairs: list[tuple[Array, Array]] = []
+    for group in groups:
+        widened = widen and _is_narrow(group[0]) and len({array.dtype for array in group}) == 1
+        if widened or any(array.flags.writeable for array in group):
+            pairs += zip(group, _group_copy(group, widened), strict=True)
+    return pairs
+
+
+def _group_copy(group: list[Array], widened: bool) -> Iterator[Array]:
+    if len(group) == 1:
+        yield group[0].astype(float if widened else group[0].dtype, subok=not isinstance(group[0], np.memmap))
+        return
+    start, end = byte_bounds(group[0])[0], max(byte_bounds(array)[1] for array in group)
+    stretch = 8 // group[0].itemsize if widened else 1
+    buffer = np.zeros((end - start) * stretch, np.uint8)
+    for array in group:
+        offset, strides = (array.ctypes.data - start) * stretch, [step * stretch for step in array.strides]
+        view: Array = np.ndarray(array.shape, float if widened else array.dtype, buffer, offset, strides)
+        view[...] = array
+        if isinstance(array, np.ma.MaskedArray):
+            yield np.ma.MaskedArray(view, array.mask.copy())
+        else:
+            yield view if isinstance(array, np.memmap) else view.view(type(array))
+
+
+def _refill(copy: Array, original: Array) -> bool:
+    if copy.shape != original.shape:
+        copy.resize(original.shape, refcheck=False)
+    elif np.array_equal(copy, original) or (copy.dtype.kind == "f" and np.array_equal(copy, original, equal_nan=True)):
+        return False
+    np.asarray(copy)[...] = original
+    return True
+
+
+@contextmanager
+def sandboxed(function: Any, *roots: Any) -> Iterator[Sandbox]:
+    """A sandbox round `function` and `roots`, in which the user's code is silent."""
+    with (
+        _ONE_AT_A_TIME,
+        adopting(function),
+        warnings.catch_warnings(action="ignore"),
+        np.errstate(all="ignore"),
+        redirect_stdout(_Discard()),
+        redirect_stderr(_Discard()),
+        closing(Watchdog()) as watchdog,
+        Sandbox([function, *roots], watchdog).opened() as sandbox,
+    ):
+        yield sandbox
+
+
+class _Discard(io.StringIO):
+    def write(self, text: str) -> int:
+        return len(text)
