@@ -158,7 +158,9 @@ def trial(seed):
         gradient = gp.derive(loss, *inputs(rng, rows, columns, oddness=0.3), wrt="w").function
     except gp.InputError as error:
         # The pieces may not fit these inputs, or may make a constant loss. Nothing else excuses a refusal.
-        if not re.search("raised (Value|Index|Type|Axis)Error|at your point|numerical derivative", str(error)):
+        if not re.search(
+            "raised (Value|Index|Type|Axis)Error|at your point|numerical derivative|same at every", str(error)
+        ):
             raise
         return 0, 0
     right = raised = 0

@@ -13,6 +13,7 @@ LAYERS = {
     "shared": 0,
     "backends": 1,
     "pages": 1,
+    "usercode": 1,
     "checking": 2,
     "comparing": 3,
     "teaching": 4,

@@ -4,6 +4,7 @@ The frameworks' checkers see the NumPy functions as a custom operation, at their
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,14 @@ def scipy_check_grad(loss: Function, grad: Function, x: Any) -> bool:
     return bool(check_grad(loss, grad, x) <= RELATIVE * np.linalg.norm(grad(x)))
 
 
-def torch_gradcheck(loss: Function, grad: Function, x: Any) -> bool:
+def scipy_random_direction(loss: Function, grad: Function, x: Any) -> bool:
+    """The slope along a standard normal direction is typically as large as the gradient's norm."""
+    from scipy.optimize import check_grad
+
+    return bool(check_grad(loss, grad, x, direction="random", rng=0) <= RELATIVE * np.linalg.norm(grad(x)))
+
+
+def torch_gradcheck(loss: Function, grad: Function, x: Any, fast_mode: bool = False) -> bool:
     import torch
 
     class Custom(torch.autograd.Function):
@@ -31,7 +39,8 @@ def torch_gradcheck(loss: Function, grad: Function, x: Any) -> bool:
         def backward(ctx: Any, *upstream: Any) -> Any:
             return upstream[0] * torch.tensor(grad(ctx.w))
 
-    return torch.autograd.gradcheck(Custom.apply, torch.tensor(x, requires_grad=True), raise_exception=False)
+    start = torch.tensor(x, requires_grad=True)
+    return torch.autograd.gradcheck(Custom.apply, start, raise_exception=False, fast_mode=fast_mode)
 
 
 def jax_check_grads(loss: Function, grad: Function, x: Any) -> bool:
@@ -64,9 +73,15 @@ def numdifftools_gradient(loss: Function, grad: Function, x: Any) -> bool:
     return bool(np.linalg.norm(numdifftools.Gradient(loss)(x) - grad(x)) <= RELATIVE * np.linalg.norm(grad(x)))
 
 
-PEERS = {
-    "scipy check_grad": scipy_check_grad,
-    "torch gradcheck": torch_gradcheck,
+Peer = Callable[[Function, Function, Any], bool]
+EVERY_ENTRY: dict[str, Peer] = {"scipy check_grad": scipy_check_grad, "torch gradcheck": torch_gradcheck}
+ONE_DIRECTION: dict[str, Peer] = {
+    "scipy check_grad, random": scipy_random_direction,
+    "torch gradcheck, fast_mode": partial(torch_gradcheck, fast_mode=True),
+}
+PEERS: dict[str, Peer] = {
+    **EVERY_ENTRY,
+    **ONE_DIRECTION,
     "JAX check_grads": jax_check_grads,
     "TensorFlow compute_gradient": tensorflow_compute_gradient,
     "numdifftools": numdifftools_gradient,
