@@ -1,5 +1,6 @@
 """What is forgiven (a guard, a tolerance, the domain's edge), what is not, and that our points do no harm."""
 
+import functools
 import math
 import threading
 
@@ -346,3 +347,83 @@ def test_a_fault_of_ours_never_exits_with_status_one(tmp_path):
     broken = "import gradparity.cli as cli, gradparity.checking.verdict as v; v.judge = None; cli.main()"
     done = python("-c", broken, "check", path)
     assert (done.returncode, "a fault in gradparity" in done.stderr) == (4, True)
+
+
+@pytest.mark.parametrize("units", [(1, 1, 1), (15, 1, 1), (15, 15, 1), (1, 30, 15)])
+def test_a_clip_does_not_hide_a_term_that_shows_inside_it(units):
+    data = X * units
+
+    def loss(w):
+        p = np.clip(expit(data @ w), 1e-7, 1 - 1e-7)
+        return -np.mean(T * np.log(p) + (1 - T) * np.log(1 - p)) + np.sum(np.maximum(np.abs(w) - 3, 0) ** 2)
+
+    def without_the_bound(w):
+        return data.T @ (expit(data @ w) - T) / len(T)
+
+    def whole(w):
+        return without_the_bound(w) + 2 * np.sign(w) * np.maximum(np.abs(w) - 3, 0)
+
+    assert gp.check(loss, without_the_bound, np.zeros(3)).verdict == "wrong"
+    assert gp.check(loss, whole, np.zeros(3)).ok
+
+
+@pytest.mark.parametrize(("slip", "verdict"), [(0, "approximate"), (1e-3, "wrong")])
+def test_an_iteration_that_stops_on_its_objective(slip, verdict):
+    S = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
+
+    def solve(w):
+        z, old = np.zeros(3), np.inf
+        while old - (new := z @ S @ z / 2 - w @ z) > 1e-10:
+            old, z = new, z - 0.2 * (S @ z - w)
+        return new, z
+
+    assert gp.check(lambda w: solve(w)[0], lambda w: slip * w - solve(w)[1], W).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("function", "slope", "verdict"),
+    [
+        (lambda K: np.linalg.slogdet(K)[1], lambda K: np.diag(np.linalg.inv(K)), "approximate"),
+        (
+            lambda K: 2 * np.log(np.diag(np.linalg.cholesky(K))).sum(),
+            lambda K: np.diag(np.linalg.inv(K)),
+            "approximate",
+        ),
+        (lambda K: np.sum(K**2), lambda K: 2 * np.diag(K), "wrong"),  # here it guards nothing
+    ],
+)
+def test_jitter_on_a_diagonal(function, slope, verdict):
+    def loss(w):
+        return function(X.T @ X + np.diag(w**2) + 1e-5 * np.eye(3))
+
+    assert gp.check(loss, lambda w: 2 * w * slope(X.T @ X + np.diag(w**2)), W).verdict == verdict
+
+
+def test_a_file_behind_a_cache_or_a_flush_is_not_written(tmp_path):
+    W.tofile(tmp_path / "w")
+
+    @functools.cache
+    def weights():
+        return np.memmap(tmp_path / "w", float, "r+")
+
+    def loss(w):
+        weights()[:] = w
+        return np.sum(weights() ** 2)
+
+    def step(w, lr=0.1):
+        w -= lr * 2 * w
+        w.flush()
+
+    assert gp.check(loss, lambda w: 2 * w, W + 1).verdict == "correct"
+    assert gp.check(lambda w: np.sum(w**2), step, weights()).verdict == "correct"
+    assert np.array_equal(np.fromfile(tmp_path / "w"), W)
+
+
+def test_code_that_casts_back_is_not_said_to_pass_in_float64():
+    report = gp.check(lambda w: np.sum(w.astype(np.float32) ** 2), lambda w: 2 * w, W.astype(np.float32))
+    assert "The code could not be judged in float64, where smaller mistakes would show." in report.notes
+
+
+def test_a_factor_with_two_possible_reasons_is_given_none():
+    report = gp.check(lambda w: np.mean(np.sin(X @ w / 20)), lambda w: X.T @ np.cos(X @ w / 20) / 20, W)
+    assert report.summary == "dw is 20.0 x the true gradient."

@@ -252,3 +252,36 @@ def test_a_gradient_left_as_none_is_wrong():
     for report in (returned, gp.check(Dense(), None, A)):
         assert [(cause.kind, cause.param) for cause in report.causes] == [("missing", "b")], report
     assert gp.check(Dense(), None, A, wrt=("W", "x")).ok
+
+
+def test_a_cause_in_a_jacobian_owes_nothing_to_our_weights():
+    def rates(y):
+        return np.array([-0.04 * y[0] + 1e4 * y[1] * y[2], 0.04 * y[0] - 3e7 * y[1] ** 2, 3e7 * y[1] ** 2])
+
+    def jacobian(y):
+        return np.array([[-0.04, 1e4 * y[2], 1e4 * y[1]], [0, -6e7 * y[1], 0], [0, 6e7 * y[1], 0]])
+
+    assert gp.check(rates, jacobian, np.array([1.0, 0, 0])).summary.startswith(
+        "In the Jacobian, the term `0.04 * y[0]`"
+    )
+
+
+def test_a_dropped_direction_is_no_flipped_sign():
+    report = gp.check(lambda x, y: np.sin(x) * y, lambda x, y, dx, dy: np.cos(x) * y * dx, np.ones(4), np.ones(4))
+    assert [(cause.param, cause.factor) for cause in report.causes] == [("y", 0)]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_missing_large_term_does_not_make_the_other_gradients_look_wrong(seed):
+    def cell(x, h, U):
+        z = 1 / (1 + np.exp(-x @ U))
+        return (z * h + (1 - z) * np.tanh(h)) ** 2
+
+    def backward(dout, x, h, U):
+        z = 1 / (1 + np.exp(-x @ U))
+        t = 2 * dout * (z * h + (1 - z) * np.tanh(h))
+        a = t * (h - np.tanh(h)) * z * (1 - z)
+        return a @ U.T, t * (1 - z) * (1 - np.tanh(h) ** 2), x.T @ a
+
+    report = gp.check(cell, backward, *np.random.default_rng(seed).normal(size=(3, 3, 3)))
+    assert [cause.param for cause in report.causes] == ["h"]

@@ -326,3 +326,117 @@ def test_the_keywords_on_the_command_line(tmp_path):
     done = cli("check", path, "--backends=none", "--derivative=hessian", "--domain=w=0,9", "--json")
     assert (done.returncode, json.loads(done.stdout)["derivative"]) == (0, "hessian")
     assert cli("check", path, "--domain=w").returncode == 2
+
+
+@pytest.mark.parametrize("stated", [{}, {"wrt": ("x", "h"), "derivative": "vjp"}])
+def test_two_outputs_of_one_shape_and_one_upstream(stated):
+    def forward(x, h):
+        a = np.tanh(x * h)
+        return a, a**2, (a, x, h)
+
+    def backward(da, cache):
+        a, x, h = cache
+        dx, dh = da * (1 - a**2) * h, da * (1 - a**2) * x
+        return dx, dh
+
+    report = gp.check(forward, backward, X, X + 1, **stated)
+    assert report.verdict == "correct"
+    assert "Not checked, as no derivative of it is given: result 2 of the function." in report.notes
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (2, "wrong")])
+def test_a_cell_that_uses_some_of_the_networks_weights(factor, verdict):
+    def forward(x, weights):
+        return x @ weights["U"], (x, weights)
+
+    def backward(dout, cache):
+        x, weights = cache
+        return {"dU": factor * x.T @ dout, "dx": dout @ weights["U"].T}
+
+    report = gp.check(forward, backward, X[:3], {"V": X[3:6], "U": X[6:9]})
+    assert (report.verdict, set(report.wrt)) == (verdict, {"x", "weights.U"})
+    assert "Not checked, and held fixed: weights.V." in report.notes
+
+
+def test_a_returned_state_is_not_taken_for_a_gradient():
+    U = X[:3].copy()
+
+    def unrolled(h):
+        states = [np.tanh(U @ h)]
+        dU = np.outer(1 - states[0] ** 2, h)
+        loss = states[0].sum()
+        return loss, dU, states[-1]
+
+    with pytest.raises(gp.InputError, match="wrt='U'"):
+        gp.check(unrolled, None, W)
+    assert gp.check(unrolled, None, W, wrt="U").verdict == "correct"
+
+
+def test_a_loss_layer_whose_backward_takes_the_prediction():
+    class Stores:
+        def forward(self, y_pred, y_true):
+            return np.mean((y_true - y_pred) ** 2)
+
+        def backward(self, dvalues, y_true):
+            self.dinputs = 2 * (dvalues - y_true) / dvalues.size
+
+    class Returns(Stores):
+        def backward(self, dvalues, y_true):
+            return 2 * (dvalues - y_true) / dvalues.size
+
+    assert gp.check(Stores(), None, X, X**2, wrt="y_pred", derivative="gradient").verdict == "correct"
+    with pytest.raises(gp.InputError, match="derivative='gradient'"):
+        gp.check(Returns(), None, X, X**2)
+
+
+def test_a_saved_value_is_not_taken_for_a_rate():
+    def forward(x, U):
+        z = x @ U
+        return np.tanh(z), z
+
+    def backward(dout, x, U, z):
+        dz = dout / np.cosh(z) ** 2
+        return dz @ U.T, x.T @ dz
+
+    assert gp.check(forward, backward, X[:2], X[:4].T).verdict == "correct"
+
+
+class Square:
+    """Its input has the shape of its weights, which it makes on first use."""
+
+    U = None
+
+    def forward(self, x):
+        if self.U is None:
+            self.U = np.eye(3) + 0.5
+        self.x = x
+        return x @ self.U
+
+
+def test_weights_made_on_first_use_are_put_back_between_calls():
+    class Storing(Square):
+        def backward(self, dout):
+            self.dU = self.x.T @ dout
+            return dout @ self.U.T
+
+    report = gp.check(Storing(), None, X[:3])
+    assert (report.verdict, report.wrt) == ("correct", ("U", "x"))
+
+
+def test_what_an_updating_layer_returns_belongs_to_its_input():
+    class Updating(Square):
+        def backward(self, dout, lr):
+            passed_on = dout @ self.U.T
+            self.U -= lr * self.x.T @ dout
+            return passed_on
+
+    assert gp.check(Updating(), None, X[:3], lr=0.1).wrt == ("U", "x")
+
+
+def test_a_forgotten_return_is_wrong_if_it_was_asked_for():
+    class Forgetful(Square):
+        def backward(self, dout):
+            self.dU = self.x.T @ dout
+
+    report = gp.check(Forgetful(), None, X, wrt=("x", "U"))
+    assert [(cause.kind, cause.param) for cause in report.causes] == [("missing", "x")]

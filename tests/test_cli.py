@@ -22,7 +22,8 @@ def test_the_demo_agrees_and_is_quiet():
     rows = [line.split() for line in done.stdout.splitlines()]
     for name in ("diabetes", "iris"):
         assert [name, "reference"] + ["agree"] * (len(MODES) - 1) in rows
-    assert all(line.startswith(("importing ", "diabetes: ", "iris: ")) for line in done.stderr.splitlines())
+    progress = ("importing ", "diabetes: ", "iris: ")
+    assert [line for line in done.stderr.splitlines() if not line.startswith(progress)] == []
 
 
 def test_json_with_chosen_columns_and_a_split():

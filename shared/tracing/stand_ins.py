@@ -122,7 +122,7 @@ class StandIns(Copier):
 
     def swap(self, thing: Any, name: str | None) -> Any:
         kind, tape = type(thing), self.tape
-        if kind in (np.ndarray, np.matrix) and thing.dtype.kind in "biuf":
+        if kind in (np.ndarray, np.matrix, np.memmap) and thing.dtype.kind in "biuf":
             return Traced(tape, tape.input(thing, name), kind is np.matrix)
         if kind in (int, float, np.float64):
             return Traced(tape, tape.input(thing, name)) if name else KEEP

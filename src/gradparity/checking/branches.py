@@ -1,6 +1,6 @@
 """Find points on the branches that no other point takes: beyond a clip, on a hinge's flat side."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +15,7 @@ from gradparity.shared.tracing.program import Node, Program, Values, arguments
 from gradparity.shared.types import Array
 
 FORKS = {"abs", "sign", "maximum", "minimum", "less", "less_equal", "greater", "greater_equal"}
-MAX_SOUGHT, NEWTON_STEPS = 6, 5
+MAX_SOUGHT, MAX_TRIES, NEWTON_STEPS = 10, 4, 5
 FAR = 3  # times the whole range of an entry's margin
 
 
@@ -72,20 +72,25 @@ class Coverage:
 
     def points_across(self, oracle: TracedOracle, start: Point) -> Iterator[Point]:
         """Each is sought once the last has been examined, since that may have crossed other forks too."""
-        waiting = [key for key in self.nodes if self._stuck(key).any()]
+        waiting = list(self.nodes)
+        tries: Counter[Any] = Counter()
         for _ in range(MAX_SOUGHT):
-            waiting = [key for key in waiting if self._stuck(key).any()]
+            waiting = [key for key in waiting if self._stuck(key).any() and tries[key] < MAX_TRIES]
             if not waiting:
                 return
-            point = across(oracle, waiting[0], self._stuck(waiting[0]), start)
-            waiting = waiting[1:] if point is None else waiting[1:] + waiting[:1]
+            key = waiting.pop(0)
+            waiting.append(key)
+            before = np.count_nonzero(self._stuck(key))
+            point = across(oracle, key, self._stuck(key), start, passed_over=tries[key])
             if point is not None:
                 yield point
+            # That entry's far side may lie outside the domain, and the next one's inside it.
+            tries[key] += np.count_nonzero(self._stuck(key)) >= before
 
 
-def across(oracle: TracedOracle, key: Any, sides: Array, start: Point) -> Point | None:
-    """Newton's method on the margin of the stuck entry that is nearest to changing sides."""
-    x = start.x
+def across(oracle: TracedOracle, key: Any, sides: Array, start: Point, passed_over: int) -> Point | None:
+    """Newton's method on the margin of the stuck entry that is nearest to changing sides, after those passed over."""
+    x, entry = start.x, None
     for _ in range(NEWTON_STEPS):
         program, values = oracle.evaluate(x)
         nodes = [node for node in program.varying if node.key == key]
@@ -97,7 +102,11 @@ def across(oracle: TracedOracle, key: Any, sides: Array, start: Point) -> Point 
         if (side * flat < 0).any():
             break
         gaps = np.where(side * flat > 0, side * flat, np.inf)
-        chosen = np.where(np.arange(len(flat)) == gaps.argmin(), side, 0.0)
+        if np.isfinite(gaps).sum() <= passed_over:
+            return None
+        if entry is None or entry >= len(flat):
+            entry = int(np.argsort(gaps)[passed_over])
+        chosen = np.where(np.arange(len(flat)) == entry, side, 0.0)
         seeds = []
         for node, each, part in zip(
             nodes, margins, np.split(chosen, np.cumsum([m.size for m in margins])), strict=False
@@ -107,7 +116,7 @@ def across(oracle: TracedOracle, key: Any, sides: Array, start: Point) -> Point 
                 (a, unbroadcast(g.reshape(each.shape), values[a])) for a, g in pairs if type(a) is Node and a.active
             ]
         slope = reverse.gradient(program, values, seeds=seeds) * start.scale
-        x = oracle.objective.settle(x - 1.37 * gaps.min() * start.scale * slope / (slope @ slope))
+        x = oracle.objective.settle(x - 1.37 * gaps[entry] * start.scale * slope / (slope @ slope))
         loss = oracle.objective.loss_inside(x) if np.isfinite(x).all() else np.nan
         if not np.isfinite(loss):
             return None

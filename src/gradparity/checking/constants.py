@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.checking.guards import SMALL
+from gradparity.checking.guards import SMALL, is_scaled_identity
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.tracing.sites import Site, is_library
 
@@ -85,6 +85,14 @@ class Constants(Copier):
             return guarded * 0 + self.forced[site]
         return bare + 0 if site in self.removed else guarded
 
+    def jitter(self, diagonal: Any) -> Any:
+        """A small multiple of the identity. Forced far below zero, it shows whether it keeps a matrix positive."""
+        site = _here()
+        self.shifts[site] += 0
+        if site in self.forced:
+            return np.sign(diagonal) * min(self.forced[site], 0) * 1e12
+        return 0 * diagonal if site in self.removed else diagonal
+
     def limit(self, small: "_Small") -> float:
         site = _here()
         self.tests[site] += 1
@@ -127,6 +135,8 @@ class _Small(float):
             return _Small(result, self.constants, may_guard=False)
         if not others or not self.may_guard:
             return result
+        if name == "multiply" and is_scaled_identity(result):
+            return self.constants.jitter(result)
         if name == "subtract" and args[1] is self and type(args[0]) in (int, float) and args[0] == 1:
             return _Small(result, self.constants)
         is_clip = name in ("maximum", "minimum", "fmax", "fmin", "clip")

@@ -64,11 +64,11 @@ def examine(
     floor = np.nan_to_num(np.max(ordinary, axis=0), posinf=0) if ordinary else 0.0
 
     def finding(oracle: TracedOracle | NumericalOracle, point: Point, given: Given) -> Finding:
-        size = np.nan_to_num(np.abs(given.flat), posinf=0)
-        if point.remote:  # deep in saturation, that 0 is multiplied by the largest terms there are
-            size += (size * point.scale).max() / point.scale
-        slack = given.slack + (32 * max(subject.eps, getattr(oracle, "own_eps", 0)) + subject.blur) * (floor + size)
+        relative = 32 * max(subject.eps, getattr(oracle, "own_eps", 0)) + subject.blur
+        slack = given.slack + relative * (floor + _size(given.flat, point))
         found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
+        if point.remote and found.wrong.any():  # the largest terms may be the very ones that the gradient lacks
+            found.wrong &= ~(np.abs(found.error) <= relative * _size(found.truth, point))
         for block in subject.blocks:
             found.wrong[block.span] |= block.name in given.misshapen or given.error is not None
         return found
@@ -80,7 +80,7 @@ def examine(
             traced = result.traced = TracedOracle(subject, rng, edit, coverage.note)
             for case in cases:
                 result.findings.append(finding(traced, *case))
-            for point in () if edit else coverage.points_across(traced, points[1]):
+            for point in coverage.points_across(traced, points[1]):
                 result.findings += [finding(traced, *case) for case in _cases(subject, [point])]
             result.untaken = coverage.untaken()
             _confirm(result, traced)
@@ -96,6 +96,12 @@ def examine(
     oracles = ["finite differences", "complex step"] if numerical.used_complex_step else ["finite differences"]
     fallback = Examination(subject, findings, oracles, {"trace": reason} if reason else {})
     return fallback if fallback.failures or not result.failures else _what_the_trace_showed(result, fallback)
+
+
+def _size(gradient: Array, point: Point) -> Array:
+    """Of the terms behind each entry. Deep in saturation, a rounded 0 is multiplied by the largest there are."""
+    size: Array = np.nan_to_num(np.abs(gradient), posinf=0)
+    return size + (size * point.scale).max() / point.scale if point.remote else size
 
 
 def _what_the_trace_showed(shown: Examination, fallback: Examination) -> Examination:

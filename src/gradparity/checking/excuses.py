@@ -24,7 +24,7 @@ from gradparity.shared.types import Array
 
 LARGEST_GAP = 1e-3  # at the user's point, for `approximate`
 MAX_SITES = 12
-SOLVED = 1e-8  # what is left of a solver's error at its tightest
+SOLVED, UNSOLVED = 1e-8, 1e-4  # the least and the most that is allowed for a solver's error at its tightest
 
 
 @dataclass(frozen=True)
@@ -173,9 +173,16 @@ class Excuses:
         sites = [*stops, *constants.solvers]
         if not sites:
             return None
-        constants.limits = dict.fromkeys(sites, TIGHT)
-        marked.blur += SOLVED
         marked.runner.be_patient(10)
+
+        def gradients(tolerance: float) -> Array:
+            constants.limits = dict.fromkeys(sites, tolerance)
+            return np.array([marked.gradient(finding.point.x).flat for finding in self.found.findings])
+
+        # An iteration that stops on its objective has only half the digits in its solution, so measure what is left.
+        looser, tight = gradients(100 * TIGHT), gradients(TIGHT)
+        unsettled = np.abs(looser - tight).max(axis=1) / np.abs(tight).max(axis=1)
+        marked.blur += SOLVED + min(4 * np.nan_to_num(unsettled).max(), UNSOLVED)
         return Excuse("tolerance", listed(sorted(map(quote, sites))), self._again(marked))
 
     def _gap(self, finding: Finding, given: Array | None = None) -> float:
@@ -202,6 +209,7 @@ class Excuses:
         own, worst = self.found.findings[0], max(self.found.failures, key=self._gap)
         if excuse.kind == "tolerance":  # an iteration that is cut short has a slope that nobody wants
             worst, solved = own, excuse.examination.findings[0]
+            solved = replace(solved, tolerance=np.where(np.isfinite(solved.tolerance), 0, np.inf))
             gap = self._gap(solved, own.given.flat) if solved.point.name == OWN else np.inf
         else:
             gap = self._gap(own) if own.wrong.any() else 0.0

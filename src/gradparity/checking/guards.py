@@ -1,7 +1,7 @@
 """Numerical guards in a trace, such as the 1e-7 in log(p + 1e-7). The textbook gradient is exact without them.
 
-A guard is a small constant that keeps the argument of a log, a root or a division away from zero, or a bound that
-keeps an exp from overflowing. The same number used as a coefficient is part of the model.
+A guard is a small constant that keeps the argument of a log, a root, a division or an inverse away from zero, or a
+bound that keeps an exp from overflowing. The same number used as a coefficient is part of the model.
 """
 
 from collections.abc import Callable
@@ -14,15 +14,23 @@ from gradparity.shared.tracing.program import Node, Program, Values, find
 
 SMALL = 1e-2
 SATURATED = 15  # clipping beyond this before an exp is there to stop overflow
-SINGULAR_AT_ZERO = {"log": 0, "sqrt": 0, "power": 0, "divide": 1}  # and in which argument
+SINGULAR_AT_ZERO = {"log": 0, "sqrt": 0, "power": 0, "divide": 1, "inv": 0, "logdet": 0}  # and in which argument
 CLIPS = ("maximum", "minimum")
 # What is near zero going into these is near zero, or near 1, coming out
 KEEP_ZERO = ("multiply", "negative", "abs", "sqrt", "index", "reshape", "cast", "sum", "mean")
 
 
 def _constant(arg: Any) -> float | None:
-    value = arg.value if type(arg) is Node else arg
-    return None if (type(arg) is Node and arg.varies) or np.size(value) != 1 else float(np.sum(value))
+    """A fixed number, or the number that an identity matrix is multiplied by."""
+    if type(arg) is Node and arg.varies:
+        return None
+    value = np.asarray(arg.value if type(arg) is Node else arg)
+    return float(value.flat[0]) if value.size == 1 or is_scaled_identity(value) else None
+
+
+def is_scaled_identity(value: Any) -> bool:
+    is_square = isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == value.shape[1] > 1
+    return is_square and np.count_nonzero(value) == len(value) and bool((np.diagonal(value) == value[0, 0]).all())
 
 
 def in_program(program: Program) -> dict[Node, Node]:

@@ -26,6 +26,7 @@ def settle(readings: Readings, seed: int) -> Judgement:
     if len(likely) > MAX_LIKELY:
         raise question(likely)
     judgements = _agreeing(likely, sandbox, seed)
+    judgements.sort(key=lambda each: -len(each.claim.reads))  # the reading that checks most, unless it explains less
     shown = min(judgements, key=lambda each: sum(cause.kind == "unknown" for cause in each.report.causes))
     claim, report = shown.claim, shown.report
     if len(judgements) > 1:

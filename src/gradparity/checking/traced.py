@@ -108,7 +108,6 @@ class TracedOracle:
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         program, values, truth = self.truth(point)
-        self.watch(program, values)
         # The user's gradient comes by another route, so its rounding is allowed to be far above ours.
         tolerance = slack + FLOOR * np.abs(truth)
         finding = Finding(point, given, truth, tolerance, outside(given.flat, truth, tolerance), False, program=program)
@@ -122,6 +121,9 @@ class TracedOracle:
             if finding.wrong.any() or not kink.agrees_with_convention():
                 kink.judge()
                 finding.measured = True
+        # Without its guards a loss can overflow, and a branch taken there has not been tested.
+        if not self.edit or (finding.tolerance < 1e-3 * np.abs(finding.truth).max()).all():
+            self.watch(program, values)
         return finding
 
     def bounded_truth(self, point: Point) -> tuple[Array, Array, Array]:

@@ -35,6 +35,13 @@ class Judgement:
     is_constant: bool = False  # the parameters do not enter the function
 
     @property
+    def is_narrow(self) -> bool:
+        """Some of the arithmetic ran in less than float64."""
+        assert self.examination is not None
+        traced = self.examination.traced
+        return max(self.examination.subject.eps, traced.own_eps if traced else 0) > epsilon(np.dtype(float))
+
+    @property
     def shown(self) -> Finding:
         """The point that the report is about: the first that shows a mistake, or else the user's."""
         assert self.examination is not None
@@ -57,7 +64,7 @@ def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> 
     except InputError:
         pass
     report = judgement.report
-    if twin is None or twin.report.verdict == "inconclusive":
+    if twin is None or twin.report.verdict == "inconclusive" or (twin.report.ok and report.ok and twin.is_narrow):
         report.notes.append("The code could not be judged in float64, where smaller mistakes would show.")
     elif twin.report.verdict == "wrong" or not report.ok:
         twin.report.notes.append("This is the verdict on float64 copies of your float32 arrays.")
@@ -137,6 +144,7 @@ class _Case:
         excuse = excuses.holding
         if excuse is not None:
             self._excuse(excuse, *excuses.gap(excuse))
+            excuses.found.untaken += excuse.examination.untaken
             return excuse.examination
         self.report.verdict = "wrong"
         self.report.causes = diagnose(excuses.found, excuses.unguarded) if self.diagnosed else []

@@ -36,8 +36,8 @@ class Block:
     def build(self, x: Array, dtype: Any) -> Any:
         """A fresh value of the kind that the user gave."""
         array = x[self.span].reshape(self.shape).astype(dtype)
-        if isinstance(self.original, np.matrix):
-            return array.view(np.matrix)
+        if isinstance(self.original, np.matrix | np.memmap):
+            return array.view(type(self.original))
         if isinstance(self.original, np.generic):
             return array[()]
         if isinstance(self.original, list | int | float):

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial, wraps
 from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -28,6 +28,7 @@ from gradparity.usercode import trees
 from gradparity.usercode.watchdog import Watchdog
 
 _ONE_AT_A_TIME = threading.RLock()  # standard output and the user's globals belong to the whole process
+_CACHED: Any = type(lru_cache(print))
 
 
 @dataclass
@@ -76,24 +77,30 @@ class Sandbox:
         self.roots, self.watchdog, self._widen = roots, watchdog, widen
         self._holders: list[_Holder] = []
         self._generators: list[tuple[Callable[[], Any], Callable[[Any], Any], Any]] = []
-        reached: dict[int, Any] = {}
+        self._reached: dict[int, Any] = {}
         # The last two are the generators behind np.random.rand and random.random.
-        waiting = [roots, np.random.rand.__self__, random.random.__self__]  # type: ignore[attr-defined]
-        while waiting:
-            thing = waiting.pop()
-            if thing is not None and type(thing) not in (int, float, str, bool) and id(thing) not in reached:
-                reached[id(thing)] = thing
-                waiting += self._visit(thing)
-        self._arrays = _copies([a for a in reached.values() if isinstance(a, np.ndarray) and a.dtype != object], widen)
-        self.has_narrow_floats = any(map(_is_narrow, reached.values()))
+        arrays = self._reach([roots, np.random.rand.__self__, random.random.__self__])  # type: ignore[attr-defined]
+        self._arrays = _copies(arrays, widen)
+        self.has_narrow_floats = any(map(_is_narrow, self._reached.values()))
         self._lent: dict[int, Any] = {id(original): copy for original, copy in self._arrays}
         for holder in self._holders:
             holder.working = {key: self._lend(value) for key, value in holder.original.items()}
 
+    def _reach(self, waiting: list[Any]) -> list[Array]:
+        """Hold all that these things refer to, and return the arrays that had not been reached before."""
+        new = []
+        while waiting:
+            thing = waiting.pop()
+            if thing is not None and type(thing) not in (int, float, str, bool) and id(thing) not in self._reached:
+                self._reached[id(thing)] = thing
+                new.append(thing)
+                waiting += self._visit(thing)
+        return [thing for thing in new if isinstance(thing, np.ndarray) and thing.dtype != object]
+
     def _hold(self, thing: Any, names: Any = None) -> list[Any]:
         holder = _Holder(thing, None if names is None else tuple(names))
         with suppress(ValueError):  # a closure's variable that has no value yet
-            holder.original = holder.read()
+            holder.original = holder.working = holder.read()
             self._holders.append(holder)
         return list(holder.original.values())
 
@@ -153,6 +160,8 @@ class Sandbox:
             lent.keywords.update({key: self._lend(part) for key, part in value.keywords.items()})
         elif hasattr(type(value), "iloc"):  # pandas
             lent = value.copy()
+        elif type(value) is _CACHED:  # what a cache holds cannot be swapped, so a second one hands out copies
+            lent = lru_cache(**value.cache_parameters())(wraps(value)(lambda *a, **k: _private(value(*a, **k))))
         elif self._widen and isinstance(value, np.generic) and _is_narrow(value):
             lent = np.float64(value)
         if lent is not value:
@@ -190,8 +199,11 @@ class Sandbox:
         for holder, first in zip(self._holders, after_one, strict=True):
             second = holder.read()
             if first.keys() == second.keys():  # else it grows with each call
-                holder.working |= {key: value for key, value in first.items() if second[key] is value}
+                holder.working = holder.working | {key: value for key, value in first.items() if second[key] is value}
         self.reset()
+        self._reached |= {id(copy): copy for _, copy in self._arrays}
+        made = self._reach([value for holder in self._holders for value in holder.working.values()])
+        self._arrays += [(array.copy(), array) for array in made if array.flags.writeable]
 
     @contextmanager
     def opened(self) -> Iterator["Sandbox"]:
@@ -208,6 +220,14 @@ class Sandbox:
         self.reset()
         self.rewind()
         return Sandbox(roots or self.roots, self.watchdog, widen).opened()
+
+
+def _private(value: Any) -> Any:
+    """`value` with copies of its arrays."""
+    if not trees.is_numeric(value):
+        return value
+    leaves = trees.leaves(value).values()
+    return trees.rebuilt(value, (leaf.copy() if isinstance(leaf, np.ndarray) else leaf for leaf in leaves))
 
 
 def _is_narrow(thing: Any) -> bool:
@@ -234,7 +254,7 @@ def _copies(arrays: list[Array], widen: bool) -> list[tuple[Array, Array]]:
 
 def _group_copy(group: list[Array], widened: bool) -> Iterator[Array]:
     if len(group) == 1:
-        yield group[0].astype(float if widened else group[0].dtype, subok=not isinstance(group[0], np.memmap))
+        yield group[0].astype(float if widened else group[0].dtype)  # a memmap's copy has no file
         return
     start, end = byte_bounds(group[0])[0], max(byte_bounds(array)[1] for array in group)
     stretch = 8 // group[0].itemsize if widened else 1
@@ -246,7 +266,7 @@ def _group_copy(group: list[Array], widened: bool) -> Iterator[Array]:
         if isinstance(array, np.ma.MaskedArray):
             yield np.ma.MaskedArray(view, array.mask.copy())
         else:
-            yield view if isinstance(array, np.memmap) else view.view(type(array))
+            yield view.view(type(array))
 
 
 def _refill(copy: Array, original: Array) -> bool:

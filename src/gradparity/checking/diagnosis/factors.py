@@ -60,6 +60,8 @@ def reason(evidence: Evidence, block: Block, factor: float, within: Node | None 
     if len(reasons) != 1:
         return "", None
     node, words = list(reasons[0].items())[-1]
+    if carry_it_all({other: said for other, said in reasons[0].items() if said != words}):
+        return "", None  # as for a mean over 20 rows and a temperature of 20
     return words, node
 
 

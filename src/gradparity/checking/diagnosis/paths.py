@@ -190,6 +190,8 @@ def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tup
     )
     why = f": {why}" if why and factor != -1 else ""
     natural = factor in (0, -1) or bool(why)
+    if evidence.subject.is_projected and not natural:  # it may be the ratio of two of our own weights
+        return 9, []
     if _is_penalty(flow, evidence):
         return 0, cause("penalty", block, f"In {GRADIENT}, the term {arg.quote()} {how}{why}.", factor, arg)
     if arg.op is INPUT and node.op.name == "index" and simple.entries(evidence, block):
@@ -206,7 +208,7 @@ def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tup
 
 def _is_penalty(flow: Flow, evidence: Evidence) -> bool:
     """A term made from the parameters alone, added to one that depends on data."""
-    if not flow.is_penalty:
+    if not flow.is_penalty or len(evidence.subject.outputs.x) > 1:
         return False
     program = evidence.runs[0][0]
     behind = ancestors([flow.arg], lambda n: n.varies)

@@ -124,7 +124,7 @@ def not_finite(evidence: Evidence, block: Block) -> list[Cause]:
 
 
 def factor(evidence: Evidence, block: Block) -> list[Cause]:
-    if not any(finding.given.flat[block.span].any() for finding in evidence.findings):
+    if all((np.abs(f.given.flat) <= f.given.slack)[block.span].all() for f in evidence.findings):
         return cause("factor", block, f"{GRADIENT} is always zero, and the true one is not.", 0.0)
     if evidence.explained_by(block, [np.zeros(len(finding.truth)) for finding in evidence.smooth]):
         return cause("path", block, f"The loss does not depend on {block.name}, so {GRADIENT} should be zero.")
@@ -212,7 +212,8 @@ def entries(evidence: Evidence, block: Block) -> list[Cause]:
     if evidence.examination.traced is None:  # only some points were searched for their wrong entries
         failures = [f for f in failures if not np.isnan(f.truth[block.span][f.wrong[block.span]]).any()]
     wrong = np.any([f.wrong[block.span] for f in failures], axis=0)
-    if not failures or wrong.mean() > 0.5:
+    kind = evidence.subject.claim.kind
+    if not failures or wrong.mean() > 0.5 or kind.is_matrix or kind.is_product:  # their entries are not the parameter's
         return []
     if not all(
         f.accepts(np.where(f.wrong, f.truth, f.given.flat), block.span, 4) for f in failures if f.bounds is None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from gradparity.shared.text import listed
-from gradparity.usercode import trees
+from gradparity.usercode import places, trees
 from gradparity.usercode.calls import RESULT, UPSTREAM
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.inference.scene import is_real_array
@@ -44,12 +44,17 @@ def _unchecked(reading: Reading) -> tuple[str, ...]:
     arguments = [
         name for name in scene.arguments if name in free and (trees.is_real(free[name]) or type(free[name]) is int)
     ]
+    for name in [name for name in arguments if any(is_within(part, [name]) for part in claim.wrt)]:
+        arguments.remove(name)
+        parts = [place.name for place in places.inside(scene.arguments[name]) if trees.is_array(place.get())]
+        arguments += [part for part in parts if not is_within(part, list(claim.wrt))]
     own = [name for name in free if scene.places[name].root is claim.owner and name not in scene.cached]
     own = [name for name in own if is_real_array(free[name]) or isinstance(free[name], float)]
     used = [*claim.outputs, *(key for call in claim.derivatives for key in call.keys(RESULT))]
     results = trees.items(scene.result) if claim.derivatives and None not in used else {}
+    why = "as wrt leaves it out" if reading.trial.stated.wrt else "as no gradient was found"
     groups = {
-        "as no gradient was found": [name for name in own if scene.matters(name)],
+        why: [name for name in own if scene.matters(name)],
         "as no parameter was found for it": [
             piece.label if piece.path and piece.label else "item {} of what is returned".format(*piece.path or [0])
             for piece in reading.unused

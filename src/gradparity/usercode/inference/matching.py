@@ -93,7 +93,7 @@ class Matcher:
         named = {name: piece for piece in usable for name in names.meant_by(piece.label, wanted, piece.is_key)}
         if len(named) == len(wanted) == len(set(named.values())):
             return [named[name] for name in wanted]
-        if len(inner) != len(parts):
+        if len(inner) != len(parts) or any(piece.is_key for piece in named.values()):
             return []
 
         def suits(piece: Piece, part: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.usercode import calls, places, trees
-from gradparity.usercode.claim import GRADIENT, Claim
+from gradparity.usercode.claim import GRADIENT, VJP, Claim
 from gradparity.usercode.inference import names, signatures, steps, wiring
 from gradparity.usercode.inference.completion import completed
 from gradparity.usercode.inference.refusals import unreadable
@@ -113,10 +113,12 @@ class Readings:
     def doubts(self) -> Iterator[Claim]:
         """Less likely, but not ruled out: while one of these is right, the code cannot be called wrong."""
         first = self._first()
-        later = [i for i in range(first + 1, len(self._groups)) if self._is_open(i, first)]
+        likely, doubtful, _ = self._ranked(first)
+        later = list(range(first + 1, len(self._groups)))
+        if likely[0].claim.kind is not VJP or likely[0].trial.is_linear:  # else its "upstream" may be a prediction
+            later = [i for i in later if self._is_open(i, first)]
         if self.stated.is_complete:
             later = [i for i in later if self._groups[i][0].unusual < self._groups[first][0].unusual]
-        likely, doubtful, _ = self._ranked(first)
         shown = likely[0].claim
         for reading in itertools.chain(doubtful, (reading for i in later for reading in self._ranked(i).likely)):
             if reading.is_exact and not _checks_less(reading.claim, shown):
@@ -142,10 +144,10 @@ class Readings:
 
     def _rank(self, index: int) -> Ranked:
         trials = [self._trial(form, is_first=index == 0) for form in self._groups[index]]
-        found = [reading for trial in _most_outputs(list(filter(None, trials))) for reading in wiring.readings(trial)]
+        found = [reading for trial in trials if trial is not None for reading in wiring.readings(trial)]
         found = [reading for reading in found if self.stated.domain.keys() <= set(reading.claim.wrt)] or found
         try:
-            found = self._with_steps(_best(found, lambda reading: reading.faults))
+            found = self._with_steps(_most_outputs(_best(found, lambda reading: reading.faults)))
         except InputError as error:
             self._errors.insert(0, error)
             return Ranked([], [], [])
@@ -172,12 +174,15 @@ class Readings:
     def _with_steps(self, found: list[Reading]) -> list[Reading]:
         """What behaves as a step is one. A form with only a rate is nothing else."""
         if self.stated.derivative not in (None, "step", "vjp"):
-            return found
+            return [reading for reading in found if not any(read.stepped for read in reading.claim.reads)]
         ordered = sorted(found, key=lambda reading: (reading.oddities, reading.disorder))
         stepping = [step for reading in ordered[:MAX_STEPS] for step in steps.as_steps(reading)]
         if stepping or self.stated.derivative == "step":
             return stepping
-        return [reading for reading in found if reading.trial.form.pattern != "R"]
+        found = [reading for reading in found if reading.trial.form.pattern != "R"]
+        return _best(
+            found, lambda reading: "R" in reading.trial.form.pattern
+        )  # a layer may take a rate it does not use
 
     def _by_convention(self, tied: list[Reading]) -> tuple[list[Reading], list[Reading]]:
         """The likely readings, and those that leave a doubt."""
@@ -197,12 +202,14 @@ class Readings:
         return named + rivals, []
 
 
-def _most_outputs(trials: list[Trial]) -> list[Trial]:
+def _most_outputs(found: list[Reading]) -> list[Reading]:
     """A result is an output if the backward pass is linear in what it is given for it. Else it is a cache."""
-    backward = [trial for trial in trials if "U" in trial.form.pattern]
+    backward = {reading.trial for reading in found if "U" in reading.trial.form.pattern}
     linear = [trial for trial in backward if len(backward) > 1 and trial.is_linear]
+    exact = {reading.trial for reading in found if reading.is_exact}  # a tuple of upstreams may have broadcast
+    linear = _best(linear, lambda trial: trial not in exact)
     kept = _best(linear, lambda trial: -len(trial.form.outputs)) or backward
-    return [trial for trial in trials if trial in kept or trial not in backward]
+    return [reading for reading in found if reading.trial in kept or reading.trial not in backward]
 
 
 def _best(items: list[Item], cost: Callable[[Item], Any]) -> list[Item]:

@@ -39,6 +39,6 @@ def _reason(scene: Scene, stated: Stated, results: list[Any]) -> str:
     if results[0] is None:
         return (
             f"The gradient function returns None, and neither stores a gradient of {of} "
-            "(as self.dW would be for self.W) nor updates it."
+            "(as self.dW would be for self.W) nor updates it. If it stores one under another name, pass wrt."
         )
     return f"Cannot tell which part of what is returned is the {kind} of {of}. Return one for each, in order."

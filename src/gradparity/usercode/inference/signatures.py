@@ -148,7 +148,8 @@ class _Signature:
         if letter == "U":
             return each_or_packed(UPSTREAM, self.outputs)
         if letter == "C":
-            return each_or_packed(RESULT, self.rest) if self.rest else []
+            only_the_last = each_or_packed(RESULT, self.rest[-1:]) if len(self.rest) > 1 else []
+            return each_or_packed(RESULT, self.rest) + only_the_last if self.rest else []
         if letter == "O":
             return [[Supplied(RESULT)]] if self.outputs == (None,) and not self.is_number else []
         if letter == "R":

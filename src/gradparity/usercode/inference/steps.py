@@ -47,7 +47,7 @@ def as_steps(reading: Reading) -> list[Reading]:
         if _is_a_loop(claim, trial, place):
             raise InputError(f"{calls.title(claim.derivatives[0].function)} takes more than one step. {LOOP}")
         is_named = bool(names.RATE.fullmatch(place.name.split(".")[-1]))
-        steps.append(replace(reading, claim=replace(claim, rate=rate), oddities=int(not is_named)))
+        steps.append(replace(reading, claim=replace(claim, rate=rate), oddities=reading.oddities + (not is_named)))
     return steps
 
 

@@ -134,6 +134,7 @@ class Trial:
             if trees.is_array(self.after[label]) and not is_within(label, taken) and self._holds_a_gradient(label):
                 free = [name for name in owners if not is_within(name, taken) and name not in self.moved]
                 options = [name for name in free if self._could_be(name, label)]
+                options = [name for name in options if name in self.stated.wrt] or options
                 beside = [name for name in options if scene.places[name].path[:-1] == self.places[label].path[:-1]]
                 if len(beside or options) == 1:
                     pairs[(beside or options)[0]] = label
@@ -151,7 +152,7 @@ class Trial:
         if not trees.is_array(value) or not trees.same_shape(np.shape(self.after[label]), np.shape(value)):
             return False
         if name in scene.arguments:
-            return self.result is None and bool(names.STORED.search(label))
+            return self.result is None and (name in self.stated.wrt or bool(names.STORED.search(label)))
         is_weight = np.ndim(value) > 0 or names.bare(name)[-1:] in (("b",), ("bias",)) or name in self.stated.wrt
         return is_weight and scene.places[name].root is self.places[label].root and scene.matters(name)
 

@@ -80,6 +80,8 @@ class _Wiring:
     def readings(self) -> Iterator[Reading]:
         for pieces in self._views():
             pool = self._pool(len(pieces))
+            if not self.required:
+                pool = list(dict.fromkeys(pool + self._parts_named(pieces)))
             if len(pieces) > len(pool) + 4:
                 continue  # these are the parts of one parameter's gradient
             self.fits = {piece: self._fits(piece, pool) for piece in pieces}
@@ -94,7 +96,8 @@ class _Wiring:
         trial, functions = self.trial, self.scene.derivatives
         whole = Piece((), trial.result, self.scene.labels.get((), calls.title(functions[0]) if functions else ""))
         top = [piece for piece in self.matcher.pieces(whole) if functions or piece.path[0] not in trial.form.outputs]
-        views = [[whole]] if functions and trial.result is not None else []
+        is_expected = bool(self.own) and not set(self.stated.wrt) <= self.own.keys()  # so None is a mistake
+        views = [[whole]] if functions and (trial.result is not None or is_expected) else []
         views += [top] if top or not views else []
         views += [[*top[:i], *inner, *top[i + 1 :]] for i, inner in enumerate(map(self.matcher.pieces, top)) if inner]
         # A gradient that is both stored and returned counts once.
@@ -119,6 +122,18 @@ class _Wiring:
             if not (isinstance(value, np.ndarray) and id(value) in passed)
         ]
         return self.arguments + others
+
+    def _parts_named(self, pieces: list[Piece]) -> list[str]:
+        """A cell's dict of gradients may cover its inputs, and only those of the network's weights that it uses."""
+        found = []
+        for name in self.arguments:
+            parts = [f"{name}.{key}" for key in trees.branches(self.values[name]) if isinstance(key, str)]
+            meant = [part for piece in pieces if piece.is_key for part in names.meant_by(piece.label, parts, True)]
+            if len(set(meant)) < len(parts) and len(meant) < len(pieces):
+                found += meant
+        for name in found:
+            self.scene.admit(name)
+        return found
 
     def _fits(self, piece: Piece, pool: list[str]) -> dict[str, Fit]:
         """A wrong shape is let through for the likeliest parameters, to be reported as a mistake."""
@@ -156,8 +171,13 @@ class _Wiring:
 
     def _is_aside(self, piece: Piece) -> bool:
         """Beside results called dw and db, one with another sort of name may be a prediction or a state."""
-        has_name = bool(piece.label) and (piece.is_key or not self.stated.is_complete)
-        return has_name and not self._meant(piece) and any(map(self._meant, self.fits))
+        meant = [name for other in self.fits for name in self._meant(other)]
+        if not meant or self._meant(piece):
+            return False
+        if piece.label:
+            return piece.is_key or not self.stated.is_complete
+        # So may an expression, if the others show that the parameters are not among the arguments.
+        return self.kind is GRADIENT and not self.required and not set(meant) & set(self.arguments)
 
     def _paired(self, pairs: dict[str, Piece], pool: list[str]) -> Iterator[Reading]:
         is_in_order = list(pairs) == sorted(pairs, key=pool.index)
@@ -174,6 +194,7 @@ class _Wiring:
         faults = len(unexplained) + sum(map(self._waste, unused))
         oddities = sum(not names.VALUE.fullmatch(piece.label) for piece in values)
         oddities += any(len(piece.path) > 1 for piece in pairs.values())
+        oddities += any(name in self.trial.moved and name not in (*self.arguments, *meant) for name in pairs)
 
         # A function's arguments come before its globals, and its only argument before its object's attributes.
         outside = [self.scene.places[name] for name in pairs if name not in (*self.arguments, *self.required, *meant)]
@@ -182,6 +203,7 @@ class _Wiring:
             faults += is_global and len(self.arguments) == 1
             oddities += is_global or len(self.arguments) == 1 or self.kind is VJP
 
+        skips_an_expression = any(self._is_aside(piece) and not piece.label for piece in unused)
         named = len(meant) or int(len(pairs) == 1 and bool(names.PREDICTION.fullmatch(next(iter(pairs)))))
         for reading in self._reading({name: self.fits[piece][name].reads for name, piece in pairs.items()}):
             yield replace(
@@ -189,7 +211,7 @@ class _Wiring:
                 faults=faults,
                 oddities=reading.oddities + oddities,
                 keyed=reading.keyed + sum(pairs[name].is_key for name in meant),
-                disorder=reading.disorder + (not is_in_order),
+                disorder=reading.disorder + (skips_an_expression or not is_in_order),
                 named=reading.named + named,
                 unnamed=len(self.fits) - named - len(values),
                 is_exact=not misfits,
