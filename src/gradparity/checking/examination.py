@@ -65,10 +65,17 @@ def examine(
 
     def finding(oracle: TracedOracle | NumericalOracle, point: Point, given: Given) -> Finding:
         relative = 32 * max(subject.eps, getattr(oracle, "own_eps", 0)) + subject.blur
-        slack = given.slack + relative * (floor + _size(given.flat, point))
+        size = _largest_term(given.flat, point) if point.remote else 0
+        slack = given.slack + relative * (floor + size + np.nan_to_num(np.abs(given.flat), posinf=0))
         found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
-        if point.remote and found.wrong.any():  # the largest terms may be the very ones that the gradient lacks
-            found.wrong &= ~(np.abs(found.error) <= relative * _size(found.truth, point))
+        if found.wrong.any():
+            # The largest terms may be those that the gradient lacks. And a unit may be saturated near the user's point
+            # too, but there its error must also be slight beside the entry's own size.
+            rounding = 32 * subject.eps * _largest_term(found.truth, point)
+            rounding = rounding if point.remote else np.minimum(rounding, 1e-3 * floor)
+            forgiven = found.wrong & (np.abs(found.error) <= rounding)
+            found.wrong &= ~forgiven
+            found.tolerance = np.where(forgiven, rounding, found.tolerance)
         for block in subject.blocks:
             found.wrong[block.span] |= block.name in given.misshapen or given.error is not None
         return found
@@ -98,10 +105,9 @@ def examine(
     return fallback if fallback.failures or not result.failures else _what_the_trace_showed(result, fallback)
 
 
-def _size(gradient: Array, point: Point) -> Array:
-    """Of the terms behind each entry. Deep in saturation, a rounded 0 is multiplied by the largest there are."""
-    size: Array = np.nan_to_num(np.abs(gradient), posinf=0)
-    return size + (size * point.scale).max() / point.scale if point.remote else size
+def _largest_term(gradient: Array, point: Point) -> Array:
+    """In each entry's units. Deep in saturation, a rounded 0 is multiplied by the largest terms there are."""
+    return np.asarray((np.nan_to_num(np.abs(gradient), posinf=0) * point.scale).max() / point.scale)
 
 
 def _what_the_trace_showed(shown: Examination, fallback: Examination) -> Examination:

@@ -16,7 +16,7 @@ from gradparity.shared.tracing.program import Node, Program, Values, arguments
 from gradparity.shared.types import Array
 
 BESIDE = 1e-10  # of each entry's scale
-ROUNDS = 12
+ROUNDS, MAX_AXES = 12, 4
 Evaluate = Callable[[Array], tuple[Program, Values]]
 
 
@@ -41,6 +41,11 @@ class Kink:
         """The gradient on arriving from direction v, with its steady change on the way taken out."""
         near, further = (reverse.gradient(*self._beside(v, times)) for times in (1, 2))
         return np.asarray(2 * near - further)
+
+    def _limits(self, directions: list[Array]) -> Array:
+        """A row for each side of each direction, unless it leaves the domain."""
+        limits = [self._limit(side * v) for v in directions for side in (1, -1)]
+        return np.reshape([limit for limit in limits if np.isfinite(limit).all()], (-1, len(self.finding.truth)))
 
     def _steepest(self, v: Array) -> list[Array]:
         """Valid gradients that reach far along v: the two limits, and each kink on whichever side helps."""
@@ -88,12 +93,10 @@ class Kink:
         finding, scale = self.finding, self.finding.point.scale
         given, n = finding.given.flat, len(scale)
         directions = [scale, *(scale * self.rng.standard_normal(n) for _ in range(3))]
-        limits = np.array([self._limit(side * v) for v in directions for side in (1, -1)])
-        limits = limits[np.isfinite(limits).all(axis=1)]
+        limits = self._limits(directions)
         if len(limits) < 2:  # the edge of the domain
             finding.truth, finding.tolerance, finding.wrong = np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool)
             return
-        middle, width = limits.mean(axis=0), np.ptp(limits, axis=0)
         # What moving this little does to a smooth entry, and so the least that counts as a jump
         drift = np.abs(
             reverse.gradient(*self._beside(directions[1], 3)) - reverse.gradient(*self._beside(directions[1]))
@@ -102,6 +105,11 @@ class Kink:
         tolerance = (
             np.where(np.isfinite(finding.tolerance), finding.tolerance, 0) + 1e-9 * size + 16 * np.nan_to_num(drift)
         )
+        # With few distinct values, an entry's slopes can be equal by chance. Its own axis shows if it is kinked.
+        accused = outside(given, limits.mean(axis=0), tolerance) & (np.ptp(limits, axis=0) <= tolerance)
+        axes = [scale * (np.arange(n) == j) + 1e-3 * directions[1] for j in np.flatnonzero(accused)[:MAX_AXES]]
+        limits = np.vstack([limits, self._limits(axes)])
+        middle, width = limits.mean(axis=0), np.ptp(limits, axis=0)
         kinked = width > tolerance
         finding.truth = np.where(
             np.abs(middle - finding.truth) <= np.where(kinked, width, tolerance), finding.truth, middle

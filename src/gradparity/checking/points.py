@@ -31,8 +31,17 @@ def natural_scale(objective: Objective) -> Array:
         part = scale[block.span]
         typical = float(np.median(part[part > 0])) if part.any() else _unit(objective, block.span)
         # In a large array, small entries are small by chance. In a short one they may have other units.
-        part[part < typical if block.size > 32 else part == 0] = typical
+        borrows = part < typical if block.size > 32 else part == 0
+        part[borrows] = np.minimum(typical, _row_limit(part.reshape(block.shape)))[borrows]
     return scale
+
+
+def _row_limit(sizes: Array) -> Array:
+    """A whole row of tiny weights is no chance: its feature is in large units."""
+    if sizes.ndim != 2 or sizes.shape[1] < 2:
+        return np.full(sizes.size, np.inf)
+    largest = sizes.max(axis=1)
+    return np.repeat(np.where(largest > 0, 1e3 * largest, np.inf), sizes.shape[1])
 
 
 def _unit(objective: Objective, span: slice) -> float:
