@@ -58,7 +58,7 @@ def test_the_cases_on_the_frameworks(case):
     assert set(gp.check(case["loss"], case["grad"], case["params"], backends="all").oracles) >= set(FRAMEWORKS)
 
 
-@pytest.mark.parametrize("seed", [*range(60), 1804, 2692, 3380])  # ties, and saturated units
+@pytest.mark.parametrize("seed", [*range(60), 1804, 2692, 3380, 4609])  # ties, and saturated units
 def test_random_losses(seed):
     result, report = outcome(seed)
     assert result in ("right", "caught", "below resolution"), report

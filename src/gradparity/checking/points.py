@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -45,14 +46,23 @@ def _row_limit(sizes: Array) -> Array:
 
 
 def _unit(objective: Objective, span: slice) -> float:
-    """The largest of 1, 0.1, 0.01, ... by which these zeros can move without the loss more than doubling."""
+    """The largest of 1, 0.1, 0.01, ... by which these zeros can move while the loss neither doubles nor saturates."""
     x = objective.x.copy()
     pattern = np.cos(np.arange(span.stop - span.start) ** 2.0)
-    for size in 10.0 ** -np.arange(13):
-        x[span] = size * pattern
-        if abs(objective.loss(x) - objective.value) <= abs(objective.value):
-            return float(size)
-    return 1.0
+
+    @cache
+    def change(power: int) -> float:
+        x[span] = pattern / 10.0**power
+        return abs(objective.loss(x) - objective.value)
+
+    mild = []
+    for power in range(13):
+        if change(power) <= abs(objective.value):
+            mild.append(power)
+            # Behind a saturated tanh, a tenth of the move changes the loss just as much.
+            if change(power + 1) <= change(power) / 2:
+                return 10.0**-power
+    return 10.0 ** -min(mild, default=0)
 
 
 def choose(objective: Objective, rng: np.random.Generator) -> list[Point]:
