@@ -1,98 +1,56 @@
-"""The reference: every gradient derived by hand (docs/derivations.md).
+"""NumPy: every gradient is derived by hand, line for line with docs/derivations.md.
 
-Each model overwrites z, and gives its summed loss and dz, the loss's slope with respect to z = X @ W + b.
-The chain rule is then the same for all three: dW = X.T @ dz and db = the sum of dz over rows.
+Each model gives its loss summed over the rows, and G, that sum's slope with respect to Z.
 """
-
-from contextlib import AbstractContextManager
-from functools import cached_property, reduce
-from typing import Any
 
 import numpy as np
 
-from gradparity.backends.base import BaseTrainer
+from gradparity.shared.models.problem import Problem
 from gradparity.shared.types import Array, Params
 
-BLOCK_BYTES = 2**22  # rows are taken a block at a time, so that X is still in the cache on the way back
 
-
-def linear(z: Array, y: Array) -> tuple[Any, Array]:
-    """loss = (z - y)**2, so dz = 2 (z - y)."""
-    z -= y
-    loss = z.ravel().dot(z.ravel())
-    z *= 2
-    return loss, z
-
-
-def logistic(z: Array, y: Array) -> tuple[Any, Array]:
-    """loss = log(1 + exp(u)) with u = z or -z for y = 0 or 1, so dz = sigmoid(z) - y."""
-    sign = 1 - 2 * y
-    u = sign * z
-    small = np.exp(-np.abs(u))  # at most 1, so nothing overflows
-    return (np.maximum(u, 0) + np.log1p(small)).sum(), sign * np.where(u > 0, 1, small) / (1 + small)
-
-
-def softmax(z: Array, y: Array) -> tuple[Any, Array]:
-    """loss = log(sum(exp(z))) - z[y], so dz = softmax(z) - onehot(y)."""
-    true_class = y * len(y) + np.arange(len(y))  # positions in the flattened z
-    z = z.T.copy()  # a row for each class: NumPy is quick only along a long last axis
-    z -= z.max(axis=0)  # changes neither result, and keeps exp from overflowing
-    p = np.exp(z)
-    total = p.sum(axis=0)
-    p /= total
-    p.ravel()[true_class] -= 1
-    return (np.log(total) - z.take(true_class)).sum(), p.T
-
-
-LOSSES = {"linear": linear, "logistic": logistic, "softmax": softmax}
-
-
-def _added(a: tuple[Any, ...], b: tuple[Any, ...]) -> tuple[Any, ...]:
-    return tuple(x + y for x, y in zip(a, b, strict=True))
-
-
-class NumpyTrainer(BaseTrainer):
-    name = "numpy"
+class NumpyLesson:
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.loss = getattr(self, problem.model)
 
     def logits(self, params: Params, X: Array) -> Array:
-        z: Array = X @ params["W"]
-        if "b" in params:
-            z += params["b"]
-        return z
+        Z: Array = X @ params["W"] + params.get("b", 0)
+        return Z
 
-    def probabilities(self, z: Array) -> Array:
-        if self.problem.model == "logistic":
-            return np.asarray(np.exp(-np.logaddexp(0, -z)))
-        p = np.exp(z - z.max(axis=1, keepdims=True))
-        return np.asarray(p / p.sum(axis=1, keepdims=True))
+    def linear(self, Z: Array, Y: Array) -> tuple[float, Array]:
+        losses = (Z - Y) ** 2
+        G = 2 * (Z - Y)
+        return losses.sum(), G
 
-    def objective(self, params: Params, X: Array, y: Array) -> Any:
-        return self.value_and_grad(params, X, y, backward=False)[0]
+    def logistic(self, z: Array, y: Array) -> tuple[float, Array]:
+        # softplus(z) = log(1 + exp(z)), by a function that cannot overflow
+        softplus, softplus_of_minus = np.logaddexp(0, z), np.logaddexp(0, -z)
+        losses = y * softplus_of_minus + (1 - y) * softplus
+        p = np.exp(-softplus_of_minus)  # the sigmoid
+        G = p - y
+        return losses.sum(), G
 
-    def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
-        problem, W = self.problem, params["W"]
-        if len(X) <= self.block:
-            loss, dW, db = self._sums(params, X, y, backward)
-        else:
-            blocks = [slice(start, start + self.block) for start in range(0, len(X), self.block)]
-            loss, dW, db = reduce(_added, (self._sums(params, X[rows], y[rows], backward) for rows in blocks))
-        weight = problem.row_weight(len(X))
-        loss, grads = weight * loss, {"W": weight * dW, "b": weight * db}
-        if problem.l2:
-            loss += problem.l2 / 2 * np.square(W).sum()
-            grads["W"] += problem.l2 * W
-        return loss, grads
+    def softmax(self, Z: Array, y: Array) -> tuple[float, Array]:
+        Y = y[:, None] == np.arange(Z.shape[1])  # one-hot rows
+        Z = Z - Z.max(axis=1, keepdims=True)  # changes neither result, and keeps exp from overflowing
+        exps = np.exp(Z)
+        total = exps.sum(axis=1)
+        losses = np.log(total) - Z[Y]
+        P = exps / total[:, None]
+        G = P - Y
+        return losses.sum(), G
 
-    def _sums(self, params: Params, X: Array, y: Array, backward: bool) -> tuple[Any, Any, Any]:
-        loss, dz = LOSSES[self.problem.model](self.logits(params, X), y)
-        if not backward:
-            return loss, 0.0, 0.0
-        # A product with ones sums a table's rows several times quicker than sum(axis=0) does.
-        return loss, X.T @ dz, dz.sum() if dz.ndim == 1 else np.ones(len(dz), dz.dtype) @ dz
+    def objective(self, params: Params, X: Array, y: Array) -> float:
+        loss, _ = self.gradient(params, X, y)
+        return loss
 
-    @cached_property
-    def block(self) -> int:
-        return int(max(256, BLOCK_BYTES // (self.X.itemsize * (self.X.shape[1] + 16 * self.problem.n_outputs))))
-
-    def scope(self) -> AbstractContextManager[Any]:
-        return np.errstate(all="ignore")  # an overflow is reported as a diverging run
+    def gradient(self, params: Params, X: Array, y: Array) -> tuple[float, Params]:
+        """The objective, and its gradient by the chain rule through Z = X @ W + b."""
+        W, l2 = params["W"], self.problem.l2
+        c = self.problem.row_weight(len(X))  # 1 / n for the mean, and 1 for the sum
+        total, G = self.loss(self.logits(params, X), y)
+        loss = c * total + l2 / 2 * np.sum(W**2)
+        dW = c * (X.T @ G) + l2 * W
+        db = c * G.sum(axis=0)
+        return loss, {"W": dW, "b": db}

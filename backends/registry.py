@@ -1,30 +1,32 @@
 """Find backends by name: ours, and those that other packages register. Nothing is imported until it is used."""
 
-import importlib
 import importlib.util
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache, partial
-from types import ModuleType
 from typing import Any
 
 from gradparity.shared.errors import InputError, one_of
-from gradparity.shared.problem import Problem
-from gradparity.shared.trainer import Trainer
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.trainer import Trainer
 
 REFERENCE = "numpy"
 GROUP = "gradparity.backends"
 # Each is named after the package that it needs, which is also the name of its extra.
 TRAINERS = {
-    "numpy": "NumpyTrainer",
-    "torch": "TorchTrainer",
-    "jax": "JaxTrainer",
-    "tensorflow": "TensorFlowTrainer",
-    "numba": "NumbaTrainer",
+    "numpy": "trainers.numpy_trainer:NumpyTrainer",
+    "torch": "trainers.torch_trainer:TorchTrainer",
+    "jax": "trainers.jax_trainer:JaxTrainer",
+    "tensorflow": "trainers.tensorflow_trainer:TensorFlowTrainer",
+    "numba": "numba.numba_trainer:NumbaTrainer",
 }
-FRAMEWORKS = {"torch": "TorchReplay", "jax": "JaxReplay", "tensorflow": "TensorFlowReplay"}  # those with autodiff
+FRAMEWORKS = {  # those with autodiff
+    "torch": "replay.torch_replay:TorchReplay",
+    "jax": "replay.jax_replay:JaxReplay",
+    "tensorflow": "replay.tensorflow_replay:TensorFlowReplay",
+}
 
 
 @cache
@@ -62,17 +64,16 @@ def _importing(name: str, run: Callable[[], Any]) -> Any:
         raise InputError(f"The {name} backend fails to import: {type(error).__name__}: {error}") from error
 
 
-def load(name: str, part: str = "backend") -> ModuleType:
-    """Import our module `NAME_PART`, and with it the framework."""
+def load(name: str, classes: Mapping[str, str]) -> Any:
+    """Import this backend's class from TRAINERS or FRAMEWORKS, and with it the framework."""
     if not _is_there(name):
         raise InputError(f"The {name} backend is not installed: {install_hint(name)}.")
-    module: ModuleType = _importing(name, partial(importlib.import_module, f"gradparity.backends.{name}_{part}"))
-    return module
+    return _importing(name, partial(pkgutil.resolve_name, f"gradparity.backends.{classes[name]}"))
 
 
 def trainer_class(name: str) -> Any:
     if known(name) in TRAINERS:
-        return getattr(load(name), TRAINERS[name])
+        return load(name, TRAINERS)
     found = _importing(name, registered()[name].load if name in registered() else partial(pkgutil.resolve_name, name))
     if not (isinstance(found, type) and issubclass(found, Trainer)):
         raise InputError(f"The {name} backend is not a class with loss_and_grad, fit and predict.")

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.benchmarks.gradient_cases import CASES
+from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import EVERY_ENTRY, ONE_DIRECTION, PEERS, Peer
 from gradparity.checking.check import check
 from gradparity.shared.types import Array

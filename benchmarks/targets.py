@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from gradparity.backends import registry
-from gradparity.benchmarks.workloads import BUILT_IN_MODES, SIZES, Workload
-from gradparity.shared.datasets import read_data
-from gradparity.shared.optimizers import SGD
-from gradparity.shared.problem import Problem
+from gradparity.benchmarks.cases.workloads import BUILT_IN_MODES, SIZES, Workload
+from gradparity.shared.data.tables import read_data
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.optimizers import SGD
 
 
 def seconds(run: Callable[..., Any], *args: Any) -> float:

@@ -6,13 +6,14 @@ import time
 
 import numpy as np
 
-from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 
 
 class Wrong(NumpyTrainer):
-    def value_and_grad(self, params, X, y, backward=True):
-        loss, grads = super().value_and_grad(params, X, y)
-        return loss, {**grads, "W": grads["W"] * (1 + 1e-6)}
+    class lesson_type(NumpyTrainer.lesson_type):
+        def gradient(self, params, X, y):
+            loss, grads = super().gradient(params, X, y)
+            return loss, {**grads, "W": grads["W"] * (1 + 1e-6)}
 
 
 class Lazy(NumpyTrainer):

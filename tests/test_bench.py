@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from helpers import ROOT, cli, python, require
 
-from gradparity.benchmarks import statistics, summary
-from gradparity.benchmarks.results import Results
-from gradparity.benchmarks.workloads import Contender, Workload, workloads
+from gradparity.benchmarks.cases.workloads import Contender, Workload, workloads
+from gradparity.benchmarks.reporting import statistics, summary
+from gradparity.benchmarks.reporting.results import Results
 
 SMALL = ("--quick", "--size=60x3x3", "--samples=3")
 
@@ -104,7 +104,8 @@ def test_the_hand_written_loops_are_right(model):
     require("jax", "torch", "tensorflow")
     code = f"""
 import numpy as np, gradparity as gp
-from gradparity.benchmarks import jobs, workloads
+from gradparity.benchmarks.cases import workloads
+from gradparity.benchmarks.harness import jobs
 from gradparity.testing import assert_close
 for batch in (None, 10):
     (work,) = workloads.workloads([(40, 3, 3)], ["{model}"], ["float64"], batch)

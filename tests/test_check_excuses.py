@@ -13,7 +13,7 @@ from helpers import both_oracles, opaque, python
 from scipy.special import erf, expit
 
 import gradparity as gp
-from gradparity.shared.tracing import reverse
+from gradparity.shared.autodiff import reverse
 
 RNG = np.random.default_rng(0)
 X, Y, W = RNG.normal(size=(20, 3)), RNG.normal(size=20), RNG.normal(size=3)

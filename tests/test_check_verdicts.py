@@ -9,7 +9,7 @@ from helpers import FRAMEWORKS, ROOT, both_oracles, cli, opaque, require
 from scipy.special import expit, softmax
 
 import gradparity as gp
-from gradparity.benchmarks.gradient_cases import CASES
+from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.random_losses import outcome
 
 RNG = np.random.default_rng(0)

@@ -12,12 +12,12 @@ from helpers import FRAMEWORKS, MODES, cli, require
 from typer.testing import CliRunner
 
 from gradparity.cli import app, choices
-from gradparity.shared.datasets import NAMES
+from gradparity.shared.data.built_in import NAMES
 
 
 def test_the_demo_agrees_and_is_quiet():
     require(*MODES)
-    done = cli("compare")
+    done = cli("compare", env={**os.environ, "TF_CPP_MIN_LOG_LEVEL": "1"})  # as a notebook that imported JAX leaves it
     assert done.returncode == 0, done.stdout
     rows = [line.split() for line in done.stdout.splitlines()]
     for name in ("diabetes", "iris"):

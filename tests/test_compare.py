@@ -8,7 +8,7 @@ from configurations import FLAWS, configuration
 from helpers import FRAMEWORKS, require
 
 import gradparity as gp
-from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 from gradparity.testing import make_problem
 
 FAULTS = {
@@ -22,10 +22,13 @@ FAULTS = {
 
 
 def faulty(fault):
-    class Faulty(NumpyTrainer):
-        def value_and_grad(self, params, X, y, backward=True):
-            loss, grads = super().value_and_grad(params, X, y)
+    class Lesson(NumpyTrainer.lesson_type):
+        def gradient(self, params, X, y):
+            loss, grads = super().gradient(params, X, y)
             return loss, fault(grads, params, self.problem)
+
+    class Faulty(NumpyTrainer):
+        lesson_type = Lesson
 
     return Faulty
 

@@ -19,10 +19,13 @@ def test_a_second_fit_traces_nothing(backend, mode, batch_size):
     require(backend)
     traces = []
 
-    class Counting(registry.trainer_class(backend)):
+    class Lesson(registry.trainer_class(backend).lesson_type):
         def objective(self, *args):
             traces.append(1)
             return super().objective(*args)
+
+    class Counting(registry.trainer_class(backend)):
+        lesson_type = Lesson
 
     trainer = Counting(make_problem("softmax"), mode=mode)
     trainer.fit(gp.Adam(0.1), 5, batch_size=batch_size)

@@ -6,7 +6,7 @@ from helpers import MODES, require
 
 import gradparity as gp
 from gradparity.backends import registry
-from gradparity.benchmarks.workloads import BUILT_IN_MODES
+from gradparity.benchmarks.cases.workloads import BUILT_IN_MODES
 from gradparity.testing import TrainerContract, make_problem, some_params
 
 

@@ -19,7 +19,7 @@ from test_operations import EXPRESSIONS, as_loss
 from test_operations import X as POINT
 
 import gradparity as gp
-from gradparity.benchmarks.gradient_cases import CASES
+from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.random_losses import random_case
 
 RNG = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, cli, require
 
 import gradparity as gp
-from gradparity.shared.quirks import QUIRKS
+from gradparity.backends.frameworks.quirks import QUIRKS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 every_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -67,14 +67,14 @@ print(settings() == before, torch.get_num_threads())
 @pytest.mark.parametrize("batch_size", [None, 700])
 def test_the_result_does_not_depend_on_which_thread_took_a_part(monkeypatch, batch_size):
     require("numba")
-    from gradparity.backends import numba_backend
+    from gradparity.backends.numba import numba_trainer
 
     data = gp.synthetic("softmax", 3000, 20, 5)
     problem = gp.Problem("softmax", data.X, data.y)
-    monkeypatch.setattr(numba_backend, "_thread_limit", lambda: 4)
+    monkeypatch.setattr(numba_trainer, "_thread_limit", lambda: 4)
     threads_before, runs = threading.active_count(), []
     for work_per_start in (10**18, 1, 1, 1):  # first the leader alone, then with three helpers
-        monkeypatch.setattr(numba_backend, "WORK_PER_START", work_per_start)
+        monkeypatch.setattr(numba_trainer, "WORK_PER_START", work_per_start)
         runs.append(gp.get_trainer("numba", problem).fit(gp.Adam(0.01), 300, batch_size=batch_size))
     for other in runs[1:]:
         np.testing.assert_array_equal(other.params["W"], runs[0].params["W"])

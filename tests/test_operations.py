@@ -9,9 +9,10 @@ import scipy.special as sp  # noqa: F401  (the expressions use it)
 from helpers import FRAMEWORKS, require
 
 import gradparity as gp
-from gradparity.backends.replay import replay
-from gradparity.shared.tracing import reverse, tape
-from gradparity.shared.tracing.operations import OPERATIONS
+from gradparity.backends.replay.base_replay import replay
+from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.operations import OPERATIONS
+from gradparity.shared.tracing import tape
 from gradparity.shared.tracing.trace import trace
 
 A = np.arange(12.0).reshape(4, 3) / 7 - 0.6
@@ -121,10 +122,10 @@ def test_value_and_gradient(expression, backend):
         np.testing.assert_allclose(gradient, differences, rtol=1e-6, atol=1e-7)
     else:
         built = replay(backend, program)
-        with built.scope():
+        with built.adapter.scope():
             theirs, (their_gradient,) = built.value_and_grad(built.tensors([X]))
             assert float(theirs) == pytest.approx(value, rel=1e-12)
-            np.testing.assert_allclose(built.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
+            np.testing.assert_allclose(built.adapter.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
 
 
 def slopes(loss, x):

@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT
 from typer.testing import CliRunner
 
-from gradparity.benchmarks.results import Results
+from gradparity.benchmarks.reporting.results import Results
 from gradparity.cli import app
 from gradparity.shared.errors import InputError
 from gradparity.shared.files import require_safe_outputs

@@ -69,7 +69,7 @@ def test_the_wheel_holds_the_whole_tree_and_runs(tmp_path):
             f"gradparity/{name}" for name in sources()
         }
         wheel.extractall(tmp_path / "site")
-    code = "import gradparity.cli as cli; print(cli.compare.registry.__file__); cli.main()"
+    code = "import gradparity.cli as cli; print(cli.compare_command.registry.__file__); cli.main()"
     done = python(
         "-c",
         code,

@@ -10,9 +10,9 @@ from playwright.sync_api import sync_playwright
 from test_bench import fake_results
 
 import gradparity as gp
-from gradparity.benchmarks import display
+from gradparity.benchmarks.reporting import tables
 from gradparity.comparing.reference import random_params
-from gradparity.teaching import quirks
+from gradparity.teaching.quirks import observing
 
 EVIL = "</pre></title><script>document.title='owned'</script>$x^$"
 
@@ -148,14 +148,14 @@ def test_figures_show_the_run():
 
 
 def test_the_benchmark_page(visit, tmp_path):
-    page = visit(display.page(fake_results(tmp_path, {EVIL: 1e-3, "jax": 2e-3})))
+    page = visit(tables.page(fake_results(tmp_path, {EVIL: 1e-3, "jax": 2e-3})))
     assert page.locator("svg.plot").count() == 1
     assert EVIL in page.inner_text("table")
 
 
 def test_the_quirks_page(visit):
     require("jax")
-    page = visit(quirks.page(gp.quirks("jax", "at 0")))
+    page = visit(observing.page(gp.quirks("jax", "at 0")))
     page.locator("summary").first.press("Enter")
     assert "jax.grad" in page.inner_text("details[open]")
 

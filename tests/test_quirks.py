@@ -7,7 +7,7 @@ import pytest
 from helpers import FRAMEWORKS, cli, python, require
 
 import gradparity as gp
-from gradparity.shared.quirks import QUIRKS
+from gradparity.backends.frameworks.quirks import QUIRKS
 
 NO_SETTING_MENDS = {("momentum under a schedule", "tensorflow"), ("RMSprop", "tensorflow")}
 

@@ -10,8 +10,8 @@ from helpers import require
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import gradparity as gp
-from gradparity.backends import numpy_backend
-from gradparity.shared.plan import Plan
+from gradparity.backends.trainers import numpy_trainer
+from gradparity.shared.training.plan import Plan
 from gradparity.testing import OPTIMIZERS, assert_close, make_problem, some_params
 
 
@@ -50,7 +50,7 @@ def test_gradient_against_sixty_digits(kind, options, size):
 def test_row_blocks_add_up(kind, monkeypatch):
     problem = make_problem(kind, rows=700, l2=0.1)
     whole = gp.get_trainer("numpy", problem).loss_and_grad(some_params(problem))
-    monkeypatch.setattr(numpy_backend, "BLOCK_BYTES", 1)
+    monkeypatch.setattr(numpy_trainer, "BLOCK_BYTES", 1)
     blocks = gp.get_trainer("numpy", problem).loss_and_grad(some_params(problem))
     assert blocks[0] == pytest.approx(whole[0], rel=1e-14)
     assert_close(blocks[1], whole[1], 1e-14)

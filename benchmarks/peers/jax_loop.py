@@ -8,6 +8,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+LOSSES: dict[str, Callable[..., Any]] = {
+    "linear": lambda z, y: jnp.sum((z - y) ** 2) / len(y),
+    "logistic": lambda z, y: jnp.mean(jax.nn.softplus(z) - y * z),
+    "softmax": lambda z, y: -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1).mean(),
+}
+
 
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
     # A script owns its process.
@@ -18,11 +24,7 @@ def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, devic
 
     def objective(params: Any, X: Any, y: Any) -> Any:
         z = X @ params[0] + params[1]
-        if model == "linear":
-            return jnp.sum((z - y) ** 2) / len(X)
-        if model == "logistic":
-            return jnp.mean(jax.nn.softplus(z) - y * z)
-        return -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1).mean()
+        return LOSSES[model](z, y)
 
     def step(lr: Any, X: Any, y: Any, params: Any, rows: Any) -> Any:
         batch = (X, y) if rows is None else (X[rows], y[rows])

@@ -7,21 +7,22 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+LOSSES: dict[str, Callable[..., Any]] = {
+    "linear": lambda y, z: keras.ops.sum(keras.ops.square(z - y), axis=1),
+    "logistic": lambda y, z: tf.nn.sigmoid_cross_entropy_with_logits(y, z),
+    "softmax": lambda y, z: tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(y, tf.int32), z),
+}
+
 
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
     tf.config.experimental.enable_tensor_float_32_execution(False)
     keras.config.set_floatx(X.dtype.name)
     place, k = "/GPU:0" if device == "cuda" else "/CPU:0", outputs[0] if outputs else 1
-    loss = {
-        "linear": lambda y, z: keras.ops.sum(keras.ops.square(z - y), axis=1),
-        "logistic": lambda y, z: tf.nn.sigmoid_cross_entropy_with_logits(y, z),
-        "softmax": lambda y, z: tf.nn.sparse_softmax_cross_entropy_with_logits(tf.cast(y, tf.int32), z),
-    }[model]
     with tf.device(place):
         layer = keras.layers.Dense(k, kernel_initializer="zeros", dtype=X.dtype.name)
         network = keras.Sequential([keras.Input(X.shape[1:], dtype=X.dtype.name), layer])
-        network.compile(keras.optimizers.SGD(), loss, steps_per_execution=32, jit_compile=False)
-        X, y = tf.constant(X), tf.constant(y if model == "softmax" else y.reshape(len(y), k))
+        network.compile(keras.optimizers.SGD(), LOSSES[model], steps_per_execution=32, jit_compile=False)
+        X, y = tf.constant(X), tf.constant(y if y.dtype.kind == "i" else y.reshape(len(y), k))
 
     def fit(lr: float, steps: int, batches: Any) -> Any:
         with tf.device(place):

@@ -6,19 +6,24 @@ from typing import Any
 import numpy as np
 
 
+def softmax(z: Any, y: Any) -> tuple[Any, Any]:
+    p = np.exp(z - z.max(axis=1, keepdims=True))
+    p /= p.sum(axis=1, keepdims=True)
+    loss = -np.log(p[np.arange(len(y)), y]).mean()
+    p[np.arange(len(y)), y] -= 1
+    return loss, p / len(y)
+
+
+LOSSES: dict[str, Callable[..., Any]] = {  # each gives the loss and dz
+    "linear": lambda z, y: (np.sum((z - y) ** 2) / len(y), 2 * (z - y) / len(y)),
+    "logistic": lambda z, y: (np.mean(np.logaddexp(0, z) - y * z), (1 / (1 + np.exp(-z)) - y) / len(y)),
+    "softmax": softmax,
+}
+
+
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
     """`fit(lr, steps, batches)` gives W, b and the losses. `batches` holds each step's rows, or is None."""
-
-    def loss_and_dz(z: Any, y: Any) -> tuple[Any, Any]:
-        if model == "linear":
-            return np.sum((z - y) ** 2) / len(y), 2 * (z - y) / len(y)
-        if model == "logistic":
-            return np.mean(np.logaddexp(0, z) - y * z), (1 / (1 + np.exp(-z)) - y) / len(y)
-        p = np.exp(z - z.max(axis=1, keepdims=True))
-        p /= p.sum(axis=1, keepdims=True)
-        loss = -np.log(p[np.arange(len(y)), y]).mean()
-        p[np.arange(len(y)), y] -= 1
-        return loss, p / len(y)
+    loss_and_dz = LOSSES[model]
 
     def fit(lr: float, steps: int, batches: Any) -> Any:
         W, b, losses = np.zeros((X.shape[1], *outputs), X.dtype), np.zeros(outputs, X.dtype), []

@@ -6,6 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+LOSSES: dict[str, Callable[..., Any]] = {
+    "linear": lambda z, y: tf.reduce_sum(tf.square(z - y)) / y.shape[0],
+    "logistic": lambda z, y: tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(y, z)),
+    "softmax": lambda z, y: tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)),
+}
+
 
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
     tf.config.experimental.enable_tensor_float_32_execution(False)
@@ -15,11 +21,7 @@ def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, devic
 
     def objective(W: Any, b: Any, X: Any, y: Any) -> Any:
         z = (tf.matmul(X, W) if outputs else tf.linalg.matvec(X, W)) + b
-        if model == "linear":
-            return tf.reduce_sum(tf.square(z - y)) / X.shape[0]
-        if model == "logistic":
-            return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(y, z))
-        return tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, z))
+        return LOSSES[model](z, y)
 
     def step(W: Any, b: Any, lr: Any, X: Any, y: Any, rows: Any) -> Any:
         batch = (X, y) if rows is None else (tf.gather(X, rows), tf.gather(y, rows))

@@ -6,6 +6,12 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
+LOSSES: dict[str, Callable[..., Any]] = {
+    "linear": lambda z, y: F.mse_loss(z, y, reduction="sum") / len(y),
+    "logistic": F.binary_cross_entropy_with_logits,
+    "softmax": F.cross_entropy,
+}
+
 
 def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
     torch.compiler.reset()  # the next workload must not count against this code's eight compilations
@@ -13,9 +19,7 @@ def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, devic
 
     def objective(W: Any, b: Any, X: Any, y: Any) -> Any:
         z = torch.addmm(b, X, W) if outputs else torch.addmv(b, X, W)
-        if model == "linear":
-            return F.mse_loss(z, y, reduction="sum") / len(X)
-        return F.cross_entropy(z, y) if model == "softmax" else F.binary_cross_entropy_with_logits(z, y)
+        return LOSSES[model](z, y)
 
     def eager(W: Any, b: Any, lr: Any, X: Any, y: Any, rows: Any) -> Any:
         loss = (

@@ -1,4 +1,1 @@
-"""Record a plain NumPy function as a program, and differentiate that.
-
-Read in this order: operations, program, reverse. The other files only get the recording made.
-"""
+"""Record a user's NumPy code as a program. Start at trace.py."""

@@ -22,7 +22,7 @@ from types import (
 )
 from typing import Any, cast
 
-from gradparity.shared.tracing.sites import is_library, is_users
+from gradparity.shared.sites import is_library, is_users
 
 KEEP = object()  # from `swap`: there is no replacement for this one
 

@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import facts, kernels
-from gradparity.shared.tracing.operations import OPERATIONS
-from gradparity.shared.tracing.program import find, substitute
-from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, as_it_is, call, operand, value_of
+from gradparity.shared.autodiff import kernels
+from gradparity.shared.autodiff.operations import OPERATIONS
+from gradparity.shared.autodiff.program import find, substitute
+from gradparity.shared.tracing import facts
+from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call, operand, value_of
+from gradparity.shared.types import Function
 
 
-def plain(x: Any) -> Any:
+def as_option(x: Any) -> Any:
     """An option such as an axis, as an ordinary value."""
     return substitute(x, Traced, lambda t: t.tape.reveal(t.node))
 
@@ -35,7 +37,7 @@ def _reduce(name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims:
     (x,) = arrays(x)
     if dtype is not None:
         x = x.astype(dtype)
-    axis = plain(axis)
+    axis = as_option(axis)
     if isinstance(axis, tuple) and not axis:  # NumPy then reduces nothing, and PyTorch everything
         return x.copy()
     result = apply(name, x, axis, bool(keepdims) or (x.matrix and axis is not None))
@@ -86,6 +88,12 @@ def _skipping_gaps(name: str, loser: float, x: Any, y: Any) -> Any:
     return winner
 
 
+def _cumsum(x: Any, axis: Any = None) -> Any:
+    if axis is None:
+        return apply("cumsum", np.ravel(x), 0)
+    return apply("cumsum", x, as_option(axis))
+
+
 def _power(x: Any, y: Any) -> Any:
     return apply("square", x) if type(y) is int and y == 2 else apply("power", x, y)
 
@@ -109,7 +117,7 @@ def _logic(symbol: str, bitwise: Any, logical: str, *args: Any) -> Any:
 def _remainder(x: Any, y: Any) -> Any:
     if _varies(x, y):
         return x - y * apply("floor", x / y)
-    return plain(x) % plain(y)
+    return as_option(x) % as_option(y)
 
 
 def _polyval(p: Any, x: Any) -> Any:
@@ -149,7 +157,7 @@ def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
 
 
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    (x,), ord = arrays(x), plain(ord)
+    (x,), ord = arrays(x), as_option(ord)
     of_vectors = isinstance(axis, int) or x.ndim == 1
     if ord in (None, "fro") or (ord == 2 and of_vectors):
         return apply("sqrt", _reduce("sum", apply("square", x), axis, keepdims=keepdims))
@@ -204,7 +212,7 @@ def _matmul(x: Any, y: Any) -> Any:
         a, b = (batch[len(batch) - max(z.ndim - 2, 0) :] for z in (x, y))
         return _contract(x, y, f"{a}{i}j", f"{b}j{k}", batch + i + k)
     product = apply(name, x, y)
-    return FOLLOW["asmatrix"](product) if x.matrix or y.matrix else product
+    return product.tape.follow[np.asmatrix](product) if x.matrix or y.matrix else product
 
 
 def _dot(x: Any, y: Any) -> Any:
@@ -248,59 +256,73 @@ def _same(x: Any) -> Any:
     return arrays(x)[0].copy()
 
 
-FOLLOW.update({name: partial(apply, name) for name, op in OPERATIONS.items() if op.elementwise})
-FOLLOW.update({name: partial(_reduce, name) for name in ("sum", "mean", "prod", "max", "min")})
-FOLLOW.update(
-    {
-        "logsumexp": lambda x, axis=None, *, keepdims=False: _reduce("logsumexp", x, axis, keepdims=keepdims),
-        "add.reduce": lambda x, axis=0, **options: _reduce("sum", x, axis, **options),
-        "logaddexp.reduce": lambda x, axis=0, **options: _reduce("logsumexp", x, axis, **options),
-        "cumsum": lambda x, axis=None: apply("cumsum", *((np.ravel(x), 0) if axis is None else (x, plain(axis)))),
-        "power": _power,
-        "clip": _clip,
-        "where": _where,
-        "var": _var,
-        "std": lambda *args, **options: apply("sqrt", _var(*args, **options)),
-        "average": _average,
-        "norm": _norm,
-        "diff": _diff,
-        "reciprocal": lambda x: 1 / x,
-        "remainder": _remainder,
-        "exp2": lambda x: 2.0**x,
-        "log2": lambda x: apply("log", x) / math.log(2),
-        "log10": lambda x: apply("log", x) / math.log(10),
-        "hypot": lambda x, y: apply("sqrt", _real(x) ** 2 + _real(y) ** 2),
-        "arctanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
-        "polyval": _polyval,
-        "softmax": _softmax,
-        "log_softmax": lambda x, axis=None: x - _reduce("logsumexp", x, axis, keepdims=True),
-        "log_expit": lambda x: -apply("logaddexp", 0.0, -x),
-        "huber": lambda d, r: apply("where", r**2 / 2, d * (abs(r) - d / 2), abs(r) <= d),
-        "logit": lambda p: apply("log", p / (1 - p)),
-        "xlogy": partial(_xlog, "log", 0.0),
-        "xlog1py": partial(_xlog, "log1p", -1.0),
-        "matmul": _matmul,
-        "dot": _dot,
-        "vdot": lambda x, y: _matmul(np.ravel(x), np.ravel(y)),
-        "inner": lambda x, y: _tensordot(x, y, (-1, -1)),
-        "outer": lambda x, y: np.ravel(x)[:, None] * np.ravel(y),
-        "tensordot": _tensordot,
-        "einsum": _einsum,
-        "trace": lambda x: np.sum(np.diagonal(x), -1),
-        "inv": partial(apply, "inv"),
-        "solve": _solve,
-        "slogdet": _slogdet,
-        "det": partial(apply, "det"),
-        "bitwise_and": partial(_logic, "&", np.bitwise_and, "logical_and"),
-        "bitwise_or": partial(_logic, "|", np.bitwise_or, "logical_or"),
-        "invert": partial(_logic, "~", np.invert, "logical_not"),
-        "nan_to_num": _nan_to_num,
-        "nansum": _nansum,
-        "nanmean": _nanmean,
-        "fmax": partial(_skipping_gaps, "maximum", -np.inf),
-        "fmin": partial(_skipping_gaps, "minimum", np.inf),
-    }
-)
-FOLLOW.update(dict.fromkeys(("positive", "real", "conjugate"), _same))
-ALIASES = {"absolute": "abs", "fabs": "abs", "amax": "max", "amin": "min", "float_power": "power"}
-FOLLOW.update({alias: FOLLOW[name] for alias, name in ALIASES.items()})
+ELEMENTWISE: dict[str, Function] = {name: partial(apply, name) for name, op in OPERATIONS.items() if op.elementwise}
+
+# Each table holds one module's functions, under their names there.
+PRODUCTS: dict[str, Function] = {
+    "matmul": _matmul,
+    "outer": lambda x, y: np.ravel(x)[:, None] * np.ravel(y),
+    "tensordot": _tensordot,
+}
+NUMPY: dict[str, Function] = {
+    **ELEMENTWISE,
+    **PRODUCTS,
+    **{name: partial(_reduce, name) for name in ("sum", "mean", "prod", "max", "min")},
+    **dict.fromkeys(("positive", "real", "conjugate"), _same),
+    "amax": partial(_reduce, "max"),
+    "amin": partial(_reduce, "min"),
+    "add.reduce": lambda x, axis=0, **options: _reduce("sum", x, axis, **options),
+    "logaddexp.reduce": lambda x, axis=0, **options: _reduce("logsumexp", x, axis, **options),
+    "cumsum": _cumsum,
+    "fabs": partial(apply, "abs"),
+    "power": _power,
+    "float_power": _power,
+    "clip": _clip,
+    "where": _where,
+    "var": _var,
+    "std": lambda *args, **options: apply("sqrt", _var(*args, **options)),
+    "average": _average,
+    "diff": _diff,
+    "reciprocal": lambda x: 1 / x,
+    "remainder": _remainder,
+    "exp2": lambda x: 2.0**x,
+    "log2": lambda x: apply("log", x) / math.log(2),
+    "log10": lambda x: apply("log", x) / math.log(10),
+    "hypot": lambda x, y: apply("sqrt", _real(x) ** 2 + _real(y) ** 2),
+    "arctanh": lambda x: (apply("log1p", x) - apply("log1p", -x)) / 2,
+    "polyval": _polyval,
+    "dot": _dot,
+    "vdot": lambda x, y: _matmul(np.ravel(x), np.ravel(y)),
+    "inner": lambda x, y: _tensordot(x, y, (-1, -1)),
+    "einsum": _einsum,
+    "trace": lambda x: np.sum(np.diagonal(x), -1),
+    "bitwise_and": partial(_logic, "&", np.bitwise_and, "logical_and"),
+    "bitwise_or": partial(_logic, "|", np.bitwise_or, "logical_or"),
+    "invert": partial(_logic, "~", np.invert, "logical_not"),
+    "nan_to_num": _nan_to_num,
+    "nansum": _nansum,
+    "nanmean": _nanmean,
+    "fmax": partial(_skipping_gaps, "maximum", -np.inf),
+    "fmin": partial(_skipping_gaps, "minimum", np.inf),
+}
+LINALG: dict[str, Function] = {
+    **PRODUCTS,
+    "norm": _norm,
+    "trace": lambda x: np.sum(np.diagonal(x, 0, -2, -1), -1),
+    "inv": partial(apply, "inv"),
+    "solve": _solve,
+    "slogdet": _slogdet,
+    "det": partial(apply, "det"),
+}
+SPECIAL: dict[str, Function] = {
+    **ELEMENTWISE,
+    "exp2": NUMPY["exp2"],
+    "logsumexp": lambda x, axis=None, *, keepdims=False: _reduce("logsumexp", x, axis, keepdims=keepdims),
+    "softmax": _softmax,
+    "log_softmax": lambda x, axis=None: x - _reduce("logsumexp", x, axis, keepdims=True),
+    "log_expit": lambda x: -apply("logaddexp", 0.0, -x),
+    "huber": lambda d, r: apply("where", r**2 / 2, d * (abs(r) - d / 2), abs(r) <= d),
+    "logit": lambda p: apply("log", p / (1 - p)),
+    "xlogy": partial(_xlog, "log", 0.0),
+    "xlog1py": partial(_xlog, "log1p", -1.0),
+}

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import facts, kernels
-from gradparity.shared.tracing.functions import arrays, ndim, plain
-from gradparity.shared.tracing.operations import CALL, INPUT
-from gradparity.shared.tracing.program import Node
-from gradparity.shared.tracing.traced import FOLLOW, Traced, apply, as_it_is, call
+from gradparity.shared.autodiff import kernels
+from gradparity.shared.autodiff.operations import CALL, INPUT
+from gradparity.shared.autodiff.program import Node
+from gradparity.shared.tracing import facts
+from gradparity.shared.tracing.functions import arrays, as_option, ndim
+from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call
+from gradparity.shared.types import Function
 
 
 def _cast(x: Any, dtype: Any) -> Any:
@@ -89,23 +91,18 @@ def _rearranged_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
 
 def _padded_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
     """The same, for a function that also puts in zeros."""
-    if options.get("constant_values") or {*args[1:], options.get("mode", "constant")} - {
-        "constant",
-        "edge",
-        "wrap",
-        "reflect",
-    }:
+    modes = {*args[1:], options.get("mode", "constant")}
+    if options.get("constant_values") or not modes <= {"constant", "edge", "wrap", "reflect"}:
         x.tape.refuse("the tracer has no rule for this padding")
-    return apply("concatenate", [np.zeros(1, x.node.value.dtype), _ravel(x)], 0)[
-        function(_positions(x) + 1, *args, **options)
-    ]
+    zero_first = apply("concatenate", [np.zeros(1, x.node.value.dtype), _ravel(x)], 0)
+    return zero_first[function(_positions(x) + 1, *args, **options)]
 
 
 def _join(name: str, parts: Any, axis: int | None = 0) -> Any:
     parts = arrays(*parts)
     if axis is None:
         parts, axis = [np.ravel(part) for part in parts], 0
-    return apply(name, parts, plain(axis))
+    return apply(name, parts, as_option(axis))
 
 
 def _hstack(parts: Any) -> Any:
@@ -151,52 +148,53 @@ def _one(items: tuple[Any, ...]) -> Any:
     return items[0] if len(items) == 1 else items or None
 
 
-FOLLOW.update(
-    {
-        "array": _array,
-        "copy": _array,
-        "asarray": partial(_array, copy=False),
-        "asmatrix": _matrix,
-        "matrix": partial(_matrix, copy=True),
-        "reshape": _reshape,
-        "ravel": _ravel,
-        "transpose": _transpose,
-        "stack": partial(_join, "stack"),
-        "concatenate": partial(_join, "concatenate"),
-        "append": lambda x, y, axis=None: _join("concatenate", (x, y), axis),
-        "hstack": _hstack,
-        "vstack": lambda parts: _join("concatenate", [np.atleast_2d(part) for part in arrays(*parts)]),
-        "column_stack": _column_stack,
-        "sort": lambda x, axis=-1: np.take_along_axis(x, np.argsort(x, axis), axis),
-        "full": _full,
-        "fill_diagonal": _fill_diagonal,
-        "add.at": lambda x, *args: x.become(as_it_is(kernels.added_at, (x, *args), {}, x.tape)),
-        "copyto": lambda x, y: x.overwrite(y),
-        ".shape": lambda x: call(np.shape, (x,), {}, x.tape),
-        ".size": lambda x: call(np.size, (x,), {}, x.tape),
-        ".T": _transpose,
-        ".real": lambda x: x,
-        ".A": partial(_array, copy=False),
-        ".A1": lambda x: _ravel(_array(x)),
-        ".I": partial(apply, "inv"),
-        ".copy": _method(lambda x, order=None: x.__copy__()),
-        ".astype": _method(lambda x, dtype, copy=True: _cast(x, np.dtype(dtype))),
-        ".reshape": _method(lambda x, *shape, order="C": _reshape(x, _one(shape), order)),
-        ".transpose": _method(lambda x, *axes: _transpose(x, _one(axes))),
-        ".ravel": _method(lambda x, order="C": _flatten(x, order) if x.matrix else _ravel(x, order)),
-        ".flatten": _method(_flatten),
-        ".item": _method(_item),
-        ".tolist": _method(_tolist),
-        ".fill": _method(Traced.overwrite),
-    }
-)
-FOLLOW["asanyarray"] = FOLLOW["ascontiguousarray"] = FOLLOW["asarray"]
-for _name in ["squeeze", "expand_dims", "atleast_1d", "atleast_2d"]:
-    FOLLOW[_name] = partial(_reshaped_by, getattr(np, _name))
-for _name in (
+RESHAPING = ("squeeze", "expand_dims", "atleast_1d", "atleast_2d")
+REARRANGING = (
     "swapaxes", "moveaxis", "flip", "fliplr", "flipud", "roll", "rot90", "tile", "repeat", "broadcast_to",
     "take", "take_along_axis", "delete", "diagonal", "split", "array_split", "hsplit", "vsplit",
-):  # fmt: skip
-    FOLLOW[_name] = partial(_rearranged_by, getattr(np, _name))
-for _name in ("diag", "triu", "tril", "pad"):
-    FOLLOW[_name] = partial(_padded_by, getattr(np, _name))
+)  # fmt: skip
+PADDING = ("diag", "triu", "tril", "pad")
+
+NUMPY: dict[str, Function] = {
+    **{name: partial(_reshaped_by, getattr(np, name)) for name in RESHAPING},
+    **{name: partial(_rearranged_by, getattr(np, name)) for name in REARRANGING},
+    **{name: partial(_padded_by, getattr(np, name)) for name in PADDING},
+    **dict.fromkeys(("asarray", "asanyarray", "ascontiguousarray"), partial(_array, copy=False)),
+    "array": _array,
+    "copy": _array,
+    "asmatrix": _matrix,
+    "matrix": partial(_matrix, copy=True),
+    "reshape": _reshape,
+    "ravel": _ravel,
+    "transpose": _transpose,
+    "stack": partial(_join, "stack"),
+    "concatenate": partial(_join, "concatenate"),
+    "append": lambda x, y, axis=None: _join("concatenate", (x, y), axis),
+    "hstack": _hstack,
+    "vstack": lambda parts: _join("concatenate", [np.atleast_2d(part) for part in arrays(*parts)]),
+    "column_stack": _column_stack,
+    "sort": lambda x, axis=-1: np.take_along_axis(x, np.argsort(x, axis), axis),
+    "full": _full,
+    "fill_diagonal": _fill_diagonal,
+    "add.at": lambda x, *args: x.become(as_it_is(kernels.added_at, (x, *args), {}, x.tape)),
+    "copyto": lambda x, y: x.overwrite(y),
+}
+LINALG: dict[str, Function] = {"diagonal": partial(_rearranged_by, np.linalg.diagonal)}
+ATTRIBUTES: dict[str, Function] = {
+    "shape": lambda x: call(np.shape, (x,), {}, x.tape),
+    "size": lambda x: call(np.size, (x,), {}, x.tape),
+    "T": _transpose,
+    "real": lambda x: x,
+    "A": partial(_array, copy=False),
+    "A1": lambda x: _ravel(_array(x)),
+    "I": partial(apply, "inv"),
+    "copy": _method(lambda x, order=None: x.__copy__()),
+    "astype": _method(lambda x, dtype, copy=True: _cast(x, np.dtype(dtype))),
+    "reshape": _method(lambda x, *shape, order="C": _reshape(x, _one(shape), order)),
+    "transpose": _method(lambda x, *axes: _transpose(x, _one(axes))),
+    "ravel": _method(lambda x, order="C": _flatten(x, order) if x.matrix else _ravel(x, order)),
+    "flatten": _method(_flatten),
+    "item": _method(_item),
+    "tolist": _method(_tolist),
+    "fill": _method(Traced.overwrite),
+}

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import facts, shaping  # noqa: F401  (shaping fills FOLLOW)
+from gradparity.shared.autodiff.program import find, substitute
+from gradparity.shared.tracing import facts, functions
 from gradparity.shared.tracing.copying import KEEP, Copier
-from gradparity.shared.tracing.program import find, substitute
 from gradparity.shared.tracing.tape import Tape
-from gradparity.shared.tracing.traced import FOLLOW, Range, Traced, apply, call, operand
+from gradparity.shared.tracing.traced import Range, Traced, apply, call, operand
+from gradparity.shared.types import Function
 
 MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy", "scipy.special", "scipy.linalg")
 MATH_NAMES = {"pow": "power", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "lgamma": "gammaln", "fsum": "sum"}
@@ -59,7 +60,7 @@ def _type(real: type, convert: Callable[..., Any]) -> Any:
 def _number(real: Any, x: Any = 0.0) -> Any:
     if type(x) is not Traced:
         return real(x)
-    x = FOLLOW["asarray"](x, real)
+    x = x.tape.follow[np.asarray](x, real)
     return x.item() if real is float and x.ndim else x
 
 
@@ -71,8 +72,9 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
         return function(*args, **kwargs)
     if name == "log" and len(args) == 2:
         return apply("log", args[0]) / apply("log", args[1])
-    if name in FOLLOW and name not in ("floor", "remainder"):  # these two differ from NumPy's
-        return FOLLOW[name](*args)
+    rule = functions.NUMPY.get(name)
+    if rule is not None and name not in ("floor", "remainder"):  # these two differ from NumPy's
+        return rule(*args)
     return getattr(np, name)(*args) if name.startswith("is") else function(*args, **kwargs)
 
 
@@ -107,12 +109,12 @@ def _type_of(x: Any, *more: Any) -> Any:
 class _Stacker:
     """np.r_ and np.c_."""
 
-    def __init__(self, real: Any, join: str) -> None:
+    def __init__(self, real: Any, join: Function) -> None:
         self.real, self.join = real, join
 
     def __getitem__(self, parts: Any) -> Any:
         traced = type(parts) is tuple and find(parts, Traced) and not any(isinstance(p, slice | str) for p in parts)
-        return FOLLOW[self.join](parts) if traced else self.real[parts]
+        return self.join(parts) if traced else self.real[parts]
 
 
 class StandIns(Copier):
@@ -131,9 +133,9 @@ class StandIns(Copier):
         if thing is np.float64 or thing is np.float32:
             return _type(thing, partial(_number, thing))
         if thing is np.matrix:
-            return _type(thing, lambda x, *args, **kwargs: FOLLOW["matrix"](operand(x, tape), *args, **kwargs))
+            return _type(thing, lambda x, *args, **kwargs: tape.follow[np.matrix](operand(x, tape), *args, **kwargs))
         if thing is np.r_ or thing is np.c_:
-            return _Stacker(thing, "hstack" if thing is np.r_ else "column_stack")
+            return _Stacker(thing, tape.follow[np.hstack if thing is np.r_ else np.column_stack])
         if kind is BuiltinFunctionType and thing.__self__ is math:
             return partial(_math, thing)
         if callable(thing) and not isinstance(thing, type) and hasattr(thing, "__name__"):

@@ -1,14 +1,18 @@
 """The recording in progress."""
 
 import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from gradparity.shared.tracing.operations import CALL, INPUT, Operation
-from gradparity.shared.tracing.program import Node, arguments, find
-from gradparity.shared.tracing.sites import Site
+from gradparity.shared.autodiff.operations import CALL, INPUT, Operation
+from gradparity.shared.autodiff.operations.moving import INDEX
+from gradparity.shared.autodiff.program import Node, arguments, find
+from gradparity.shared.sites import Site
+from gradparity.shared.types import Function
 
 MAX_OPERATIONS = 20_000
 MAX_BYTES = 400_000_000
@@ -18,8 +22,17 @@ class UntraceableError(Exception):
     """The loss does something that the tracer cannot follow. The message says what and where."""
 
 
+@dataclass(frozen=True)
+class Followed:
+    """How to record each library function, and each attribute of an array, in the operations of the table."""
+
+    functions: Mapping[object, Function]
+    attributes: Mapping[str, Function]
+
+
 class Tape:
-    def __init__(self, root: FrameType) -> None:
+    def __init__(self, root: FrameType, followed: Followed) -> None:
+        self.follow, self.attributes = followed.functions, followed.attributes
         self.root: FrameType | None = root
         self.nodes: list[Node] = []
         self.branches: list[Node] = []
@@ -59,10 +72,7 @@ class Tape:
             if op is CALL and node.varies:
                 self.branches.append(node)
         self.nodes.append(node)
-        # Indexing is small going forward, but its slope is as large as the array indexed.
-        self.bytes += getattr(args[0].value if node.active and op.name == "index" else node.value, "nbytes", 0) // (
-            8 if op.name == "index" else 1
-        )
+        self.bytes += _cost(node)
         if len(self.nodes) > MAX_OPERATIONS:
             self.refuse(f"it runs more than {MAX_OPERATIONS:,} operations")
         if self.bytes > MAX_BYTES:
@@ -80,6 +90,14 @@ class Tape:
         if (fact, node) not in self.assumed:
             self.assumed.add((fact, node))
             self.conditions.append(Node(fact, (node,), None, False, False, Site.here(self.root, sys._getframe())))
+
+
+def _cost(node: Node) -> int:
+    """In bytes. Indexing is small going forward, but for a moment its slope is as large as the array indexed."""
+    if node.op is not INDEX:
+        return getattr(node.value, "nbytes", 0)
+    held = node.args[0].value if node.active else node.value
+    return getattr(held, "nbytes", 0) // 8
 
 
 def _read_only(value: Any) -> Any:

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing.program import Program, ancestors
+from gradparity.shared.autodiff.program import Program, ancestors
+from gradparity.shared.tracing.following import followed
 from gradparity.shared.tracing.stand_ins import StandIns
 from gradparity.shared.tracing.tape import Tape, UntraceableError
 from gradparity.shared.tracing.traced import Traced
@@ -22,7 +23,7 @@ def trace(
     `params` holds the very objects to differentiate by: wherever `copy` meets one, it is a parameter.
     Where the code holds a value that is `made_from` a parameter, that gives the value and how it is made.
     """
-    tape = Tape(sys._getframe())
+    tape = Tape(sys._getframe(), followed())
     copier = StandIns(tape)
     inputs = [
         tape.input(w.copy() if isinstance(w, np.ndarray) else np.float64(w), name, True) for name, w in params.items()
@@ -46,8 +47,9 @@ def trace(
     used = ancestors(
         [result.node, *inputs, *tape.conditions, *(branch for branch in tape.branches if branch.value is None)]
     )
-    if unruled := [reason for node, reason in tape.unruled.items() if node in used]:
-        raise UntraceableError(unruled[0])
+    for node, reason in tape.unruled.items():
+        if node in used:
+            raise UntraceableError(reason)
     branches = [branch for branch in tape.branches if branch in used]
     nodes = [node for node in tape.nodes if node in used]
     return Program(nodes, inputs, result.node, branches, tape.conditions, tape.fixed, list(tape.read))

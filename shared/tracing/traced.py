@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.autodiff.operations import CALL, INPUT, OPERATIONS
+from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
+from gradparity.shared.autodiff.program import Node, find, substitute
 from gradparity.shared.tracing import facts
-from gradparity.shared.tracing.operations import CALL, INPUT, OPERATIONS
-from gradparity.shared.tracing.program import Node, find, substitute
 from gradparity.shared.tracing.tape import Tape
 
-# How to follow each NumPy or SciPy function, by name. functions.py fills it in.
-FOLLOW: dict[str, Callable[..., Any]] = {}
-SHAPE_ONLY = {"shape", "size", "len", "zeros_like", "ones_like", "empty_like"}
-FLAT = {"ceil", "round", "around", "rint", "trunc", "heaviside", "floor_divide"}  # real results with no slope
-SQUEEZING = {"squeeze", "cov", "corrcoef"}  # how many axes the result has depends on the lengths
-OWN_DTYPE = {"zeros", "ones", "empty", "eye"}  # the result's dtype does not come from the data
-VIEWS = {"asarray", "array", "asmatrix", "matrix", "reshape", "ravel", "transpose", "fill_diagonal", "at", "copyto"}
+SHAPE_ONLY = {np.shape, np.size, len, np.zeros_like, np.ones_like, np.empty_like}
+FLAT = {np.ceil, np.round, np.around, np.rint, np.trunc, np.heaviside, np.floor_divide}  # real results with no slope
+SQUEEZING = {np.squeeze, np.cov, np.corrcoef}  # how many axes the result has depends on the lengths
+OWN_DTYPE = {np.zeros, np.ones, np.empty, np.eye}  # the result's dtype does not come from the data
+# These share memory with their argument or write to it, so they are followed even on data alone.
+VIEWS = {np.asarray, np.array, np.asmatrix, np.reshape, np.ravel, np.transpose, np.fill_diagonal, np.add.at, np.copyto}
 
 
 class Traced:
@@ -110,7 +110,7 @@ class Traced:
         return len(self.node.value)
 
     def __iter__(self) -> Iterator[Any]:
-        self.tape.fixed |= not self.node.active or self.node.op.name != "input"
+        self.tape.fixed |= not self.node.active or self.node.op is not INPUT
         return (self[i] for i in range(len(self)))
 
     @property  # type: ignore[misc]
@@ -125,14 +125,14 @@ class Traced:
 
     def __getitem__(self, index: Any) -> Any:
         index = _index(index)
-        if not self.node.varies and not find(index, Traced) and np.ndim(entry := self.node.value[index]) == 0:
+        if not self.node.varies and not find(index, Traced) and np.ndim(self.node.value[index]) == 0:
             self.tape.fixed = True
             self.tape.read.add(self.node)
-            return entry  # a loop over the data need not fill the tape
+            return self.node.value[index]  # a loop over the data need not fill the tape
         result = self.view_by(lambda x: apply("index", x, index), lambda part: apply("assign", self, part, index))
         if self.matrix and result.ndim == 1:
             column = type(index) is tuple and len(index) == 2 and isinstance(index[1], int | np.integer)
-            result = FOLLOW["reshape"](result, (-1, 1) if column else (1, -1))
+            result = self.tape.follow[np.reshape](result, (-1, 1) if column else (1, -1))
         result.matrix = self.matrix and result.ndim == 2
         return result
 
@@ -147,8 +147,8 @@ class Traced:
             self.tape.assume(facts.DTYPE, self.node)
         if name in ("dtype", "ndim", "flags", "itemsize"):
             return getattr(self.node.value, name)
-        if f".{name}" in FOLLOW:
-            return FOLLOW[f".{name}"](self)
+        if name in self.tape.attributes:
+            return self.tape.attributes[name](self)
         if not hasattr(np, name) or name in ("sort", "partition", "put", "resize"):
             return getattr(self._escape(f"a plain array by .{name}"), name)
         return lambda *args, **kwargs: call(getattr(np, name), (self, *args), kwargs, self.tape)
@@ -180,16 +180,16 @@ class Range:
 
 
 def _takes_dtype_from_data(node: Node) -> bool:
-    if node.active or node.op is OPERATIONS["assign"]:  # floats, or as it was before the last write
+    if node.active or node.op is ASSIGN:  # floats, or as it was before the last write
         return False
-    return node.op is not CALL or node.args[0].__name__ not in OWN_DTYPE
+    return node.op is not CALL or node.args[0] not in OWN_DTYPE
 
 
 def _index(index: Any) -> Any:
     index = substitute(index, Range, lambda r: call(np.arange, r.bounds, {}, find(r.bounds, Traced)[0].tape))
     for part in find(index, Traced):
         if part.node.varies:  # which entries are picked, and even how many, depends on the parameters
-            part.tape.reveal(part.node, OPERATIONS["index"])
+            part.tape.reveal(part.node, INDEX)
         elif np.ndim(part.node.value) > 1 and (part.node.op is INPUT or part.node.value.dtype == bool):
             part.tape.assume(facts.KIND, part.node)  # a mask gives one axis, where positions give several
     return substitute(index, range, np.array)
@@ -210,9 +210,9 @@ def operand(x: Any, tape: Tape) -> Any:
         return x
     if isinstance(x, list | tuple) and find(x, Traced):
         return apply("stack", [operand(item, tape) for item in x], 0)
-    if np.ma.isMaskedArray(x) or hasattr(x, "toarray") or (array := np.array(x)).dtype.kind not in "biuf":
+    if np.ma.isMaskedArray(x) or hasattr(x, "toarray") or np.asarray(x).dtype.kind not in "biuf":
         tape.refuse(f"it computes with a {type(x).__name__}")
-    return Traced(tape, tape.input(array, None), isinstance(x, np.matrix))
+    return Traced(tape, tape.input(np.array(x), None), isinstance(x, np.matrix))
 
 
 def apply(name: str, *args: Any) -> Any:
@@ -221,9 +221,9 @@ def apply(name: str, *args: Any) -> Any:
     if not traced:
         return op.value(*args)
     tape = traced[0].tape
-    if name not in ("stack", "concatenate"):
-        arrays = len(args) if op.elementwise else len(op.backward)
-        args = (*(operand(arg, tape) for arg in args[:arrays]), *args[arrays:])
+    if not op.joins:
+        arrays, options = args[: op.array_count], args[op.array_count :]
+        args = (*(operand(array, tape) for array in arrays), *options)
     matrix = any(type(arg) is Traced and arg.matrix for arg in args)
     node = tape.record(op, nodes_of(args))
     return Traced(tape, node, matrix and np.ndim(node.value) == 2)
@@ -231,10 +231,8 @@ def apply(name: str, *args: Any) -> Any:
 
 def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
     """Follow a NumPy or SciPy function: by the table if a slope may flow through it, else as it is."""
-    name = function.__name__
-    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
-        name = f"{owner.__name__}.{name}"
-    if (out := kwargs.pop("out", None)) is not None:
+    out = kwargs.pop("out", None)
+    if out is not None:
         target = out[0] if type(out) is tuple else out
         if type(target) is not Traced:
             tape.refuse("it writes into an array that the tracer does not hold")
@@ -243,10 +241,10 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
         result = call(function, args, kwargs, tape)
         return target.update(result) if any(arg is target for arg in args) else target.overwrite(result)
     traced = find((args, kwargs), Traced)
-    if name in FOLLOW and (function.__name__ in VIEWS or any(x.node.varies or x.matrix for x in traced)):
-        if type(args[0]) is not Traced and function.__name__ in VIEWS:
+    if function in tape.follow and (function in VIEWS or any(x.node.varies or x.matrix for x in traced)):
+        if type(args[0]) is not Traced and function in VIEWS:
             args = (operand(args[0], tape), *args[1:])
-        return FOLLOW[name](*args, **kwargs)
+        return tape.follow[function](*args, **kwargs)
     return as_it_is(function, args, kwargs, tape)
 
 
@@ -260,18 +258,17 @@ def _only_where(function: Any, args: Any, kwargs: dict[str, Any], target: Traced
 
 def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
     """Record a call whose result has no slope: it is made from data alone, or is a shape, a count or a position."""
-    name, traced = function.__name__, find((args, kwargs), Traced)
-    node = tape.record(CALL, (function, *nodes_of((tuple(args), kwargs))), name in SHAPE_ONLY)
+    traced = find((args, kwargs), Traced)
+    node = tape.record(CALL, (function, *nodes_of((tuple(args), kwargs))), function in SHAPE_ONLY)
     result = node.value
     parts = result if isinstance(result, tuple | list) else [result]
-    sloped = name not in SHAPE_ONLY | FLAT and any(x.node.active for x in traced)
-    if sloped and any(
-        np.asarray(part).dtype.kind not in "biu" for part in parts if not isinstance(part, str | np.dtype)
-    ):
+    numbers = [part for part in parts if not isinstance(part, str | np.dtype)]
+    sloped = function not in SHAPE_ONLY and function not in FLAT and any(x.node.active for x in traced)
+    if sloped and any(np.asarray(part).dtype.kind not in "biu" for part in numbers):
         if np.iscomplexobj(result):
             tape.refuse("it computes with complex numbers")
-        tape.unruled[node] = f"the tracer has no rule for {name} ({node.place})"
-    if name in SQUEEZING:
+        tape.unruled[node] = f"the tracer has no rule for {function.__name__} ({node.place})"
+    if function in SQUEEZING:
         tape.assume(facts.RANK, node)
     return _handed_back(node, tape)
 
@@ -282,7 +279,7 @@ def _handed_back(node: Node, tape: Tape) -> Any:
     if isinstance(result, tuple | list):
         if isinstance(result, list):  # np.split may give another number of parts
             tape.assume(facts.LENGTH, node)
-        parts = [Traced(tape, tape.record(OPERATIONS["index"], (node, i))) for i in range(len(result))]
+        parts = [Traced(tape, tape.record(INDEX, (node, i))) for i in range(len(result))]
         return getattr(type(result), "_make", type(result))(parts)
     if type(result) in (int, float) or (isinstance(result, np.ndarray | np.generic) and result.dtype.kind in "biuf"):
         return Traced(tape, node)
@@ -292,38 +289,41 @@ def _handed_back(node: Node, tape: Tape) -> Any:
     return result
 
 
-def _install(symbol: str, name: str) -> None:
-    def forward(x: Any, y: Any) -> Any:
-        if name == "multiply":
-            for sequence, n in ((x, y), (y, x)):
-                if type(sequence) in (list, tuple, str) and type(n.node.value) is int:
-                    return sequence * int(n)
-            if all(np.ndim(nodes_of(a).value if type(a) is Traced else a) for a in (x, y)) and any(
-                isinstance(a, np.matrix) for a in (x, y)
-            ):
-                return FOLLOW["matmul"](x, y)
-        if y is None or isinstance(y, str):
-            return NotImplemented
-        tape = (x if type(x) is Traced else y).tape
-        if name == "power" and isinstance(x, np.matrix):
-            tape.refuse("it raises a matrix to a power")
-        return FOLLOW[name](x, y) if name in FOLLOW else call(getattr(np, name), (x, y), {}, tape)
-
-    def in_place(x: Traced, y: Any) -> Any:
-        return x.update(forward(x, y)) if type(x.node.value) is np.ndarray else forward(x, y)
-
-    setattr(Traced, f"__{symbol}__", forward)
-    if symbol not in ("lt", "le", "gt", "ge", "eq", "ne"):
-        setattr(Traced, f"__r{symbol}__", lambda x, y: forward(y, x))
-        setattr(Traced, f"__i{symbol}__", in_place)
+def _operate(function: np.ufunc, x: Any, y: Any) -> Any:
+    """A binary operator, of which at least one side is traced."""
+    tape = (x if type(x) is Traced else y).tape
+    has_matrix = isinstance(x, np.matrix) or isinstance(y, np.matrix)
+    if function is np.multiply:
+        for sequence, n in ((x, y), (y, x)):
+            if type(sequence) in (list, tuple, str) and type(n.node.value) is int:
+                return sequence * int(n)
+        if has_matrix and np.ndim(value_of(x)) and np.ndim(value_of(y)):
+            function = np.matmul
+    if y is None or isinstance(y, str):
+        return NotImplemented
+    if function is np.power and isinstance(x, np.matrix):
+        tape.refuse("it raises a matrix to a power")
+    if function in tape.follow:
+        return tape.follow[function](x, y)
+    return call(function, (x, y), {}, tape)
 
 
-OPERATORS = {
-    "add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power", "matmul": "matmul",
-    "floordiv": "floor_divide", "mod": "remainder", "and": "bitwise_and", "or": "bitwise_or",
-    "lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal", "eq": "equal", "ne": "not_equal",
+def _operate_in_place(function: np.ufunc, x: Traced, y: Any) -> Any:
+    result = _operate(function, x, y)
+    return x.update(result) if type(x.node.value) is np.ndarray else result
+
+
+ARITHMETIC: dict[str, np.ufunc] = {
+    "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power, "matmul": np.matmul,
+    "floordiv": np.floor_divide, "mod": np.remainder, "and": np.bitwise_and, "or": np.bitwise_or,
 }  # fmt: skip
-for _symbol, _name in OPERATORS.items():
-    _install(_symbol, _name)
-for _symbol, _name in {"neg": "negative", "pos": "positive", "abs": "abs", "invert": "invert"}.items():
-    setattr(Traced, f"__{_symbol}__", lambda x, name=_name: FOLLOW[name](x))
+COMPARISONS = {
+    "lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal, "eq": np.equal, "ne": np.not_equal,
+}  # fmt: skip
+for _symbol, _function in (ARITHMETIC | COMPARISONS).items():
+    setattr(Traced, f"__{_symbol}__", lambda x, y, function=_function: _operate(function, x, y))
+for _symbol, _function in ARITHMETIC.items():
+    setattr(Traced, f"__r{_symbol}__", lambda x, y, function=_function: _operate(function, y, x))
+    setattr(Traced, f"__i{_symbol}__", lambda x, y, function=_function: _operate_in_place(function, x, y))
+for _symbol, _function in {"neg": np.negative, "pos": np.positive, "abs": np.abs, "invert": np.invert}.items():
+    setattr(Traced, f"__{_symbol}__", lambda x, function=_function: x.tape.follow[function](x))

@@ -5,15 +5,17 @@ from typing import TYPE_CHECKING
 
 from gradparity.backends.registry import get_trainer
 from gradparity.backends.registry import installed as installed_backends
-from gradparity.backends.simple import SimpleTrainer
-from gradparity.shared.curvature import safe_rate
-from gradparity.shared.datasets import Dataset, load_dataset, read_data, synthetic
+from gradparity.backends.trainers.simple_trainer import SimpleTrainer
+from gradparity.shared.data.built_in import load_dataset, synthetic
+from gradparity.shared.data.dataset import Dataset
+from gradparity.shared.data.splitting import score, split, standardize
+from gradparity.shared.data.tables import read_data
 from gradparity.shared.errors import DivergenceError, InputError
-from gradparity.shared.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
-from gradparity.shared.parts import score, split, standardize
-from gradparity.shared.problem import Problem
-from gradparity.shared.schedules import CosineAnnealingLR, ExponentialLR, StepLR
-from gradparity.shared.trainer import Run, Trainer
+from gradparity.shared.models.curvature import safe_rate
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
+from gradparity.shared.training.schedules import CosineAnnealingLR, ExponentialLR, StepLR
+from gradparity.shared.training.trainer import Run, Trainer
 
 if TYPE_CHECKING:
     from gradparity.checking.check import assert_gradient, check
@@ -21,9 +23,9 @@ if TYPE_CHECKING:
     from gradparity.comparing.compare import compare
     from gradparity.comparing.figures import figures
     from gradparity.comparing.result import Comparison
-    from gradparity.teaching.derive import derive
-    from gradparity.teaching.explain import explain
-    from gradparity.teaching.quirks import quirks
+    from gradparity.teaching.derive.derivation import derive
+    from gradparity.teaching.explain.explanation import explain
+    from gradparity.teaching.quirks.observing import quirks
 else:
     # These load on first use, which keeps the import and --help quick.
     _HOMES = {
@@ -34,9 +36,9 @@ else:
         "compare": "comparing.compare",
         "figures": "comparing.figures",
         "Comparison": "comparing.result",
-        "derive": "teaching.derive",
-        "explain": "teaching.explain",
-        "quirks": "teaching.quirks",
+        "derive": "teaching.derive.derivation",
+        "explain": "teaching.explain.explanation",
+        "quirks": "teaching.quirks.observing",
     }
 
     def __getattr__(name: str) -> object:

@@ -13,10 +13,11 @@ import pytest
 
 import gradparity as gp
 from gradparity.backends import registry
+from gradparity.shared.models import MODELS
 from gradparity.shared.types import Params
 
 TOLERANCE = {"float64": 1e-12, "float32": 1e-5}
-KINDS = ("linear", "outputs", "logistic", "softmax")
+KINDS = (*MODELS, "outputs")
 OPTIMIZERS = {
     "sgd": gp.SGD(0.05),
     "momentum": gp.SGD(0.02, momentum=0.9),

@@ -1,1 +1,1 @@
-"""Check a hand-derived gradient. intake/ makes sense of the code, the oracles judge, diagnosis/ explains."""
+"""Judge a claim: the oracles find the truth, guards/ excuses what is no mistake, and diagnosis/ explains the rest."""

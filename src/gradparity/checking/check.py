@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from gradparity.checking import witnesses
+from gradparity.checking.oracles import witnesses
 from gradparity.checking.report import Report
 from gradparity.checking.settling import settle
 from gradparity.shared.errors import InputError, whole_number

@@ -7,13 +7,13 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradparity.checking import branches
 from gradparity.checking.finding import Finding
-from gradparity.checking.numerical import NumericalOracle
+from gradparity.checking.oracles import branches
+from gradparity.checking.oracles.exact import TracedOracle, our_faults_as_untraceable
+from gradparity.checking.oracles.numerical import NumericalOracle
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given, Subject
-from gradparity.checking.traced import TracedOracle, our_faults_as_untraceable
-from gradparity.shared.tracing.program import Program
+from gradparity.shared.autodiff.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
 from gradparity.usercode import calls

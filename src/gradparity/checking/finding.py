@@ -6,7 +6,7 @@ import numpy as np
 
 from gradparity.checking.points import Point
 from gradparity.checking.subject import Given
-from gradparity.shared.tracing.program import Node, Program
+from gradparity.shared.autodiff.program import Node, Program
 from gradparity.shared.types import Array
 
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking import charts
+from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError, one_of
-from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
 from gradparity.shared.types import Array

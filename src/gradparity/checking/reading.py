@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking.objective import Objective
+from gradparity.checking.oracles.exact import TracedOracle, confirmed_oracle
 from gradparity.checking.points import choose
 from gradparity.checking.settling import settle
-from gradparity.checking.traced import TracedOracle, confirmed_oracle
+from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError
-from gradparity.shared.tracing.program import Program
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.usercode.claim import GRADIENT, VJP, Claim
 from gradparity.usercode.inference.readings import Readings, staged

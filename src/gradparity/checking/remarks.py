@@ -8,8 +8,11 @@ from gradparity.checking.finding import Finding
 from gradparity.checking.points import OWN
 from gradparity.checking.report import Report
 from gradparity.checking.resolution import Resolution
+from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.operations import CALL
+from gradparity.shared.autodiff.operations.arithmetic import MULTIPLY
+from gradparity.shared.autodiff.operations.moving import INDEX, RESHAPE
 from gradparity.shared.text import listed, sentence
-from gradparity.shared.tracing import reverse
 from gradparity.shared.types import Array
 from gradparity.usercode.claim import ELEMENTWISE, GRADIENT, JACOBIAN, STEP, VJP
 
@@ -72,7 +75,7 @@ def _jacobian(found: Examination) -> Array | None:
     if subject.claim.kind is ELEMENTWISE and not found.failures:
         return None
     program, values = found.traced.evaluate(subject.x)
-    output = next(node for node in reversed(program.varying) if node.op.name == "multiply").args[0]
+    output = next(node for node in reversed(program.varying) if node.op is MULTIPLY).args[0]
     units = np.eye(count).reshape(count, *np.shape(output.value))
     return np.array([reverse.gradient(program, values, seeds=[(output, unit)]) for unit in units])
 
@@ -83,7 +86,7 @@ def _broadcasts(found: Examination) -> list[str]:
         shapes = crossed_shapes(node)
         if shapes and (node.value.shape[0],) in shapes:
             column = node.args[shapes.index((node.value.shape[0], 1))]
-            is_reshaped_here = column.place == node.place and column.op.name in ("index", "reshape", "call")
+            is_reshaped_here = column.place == node.place and column.op in (INDEX, RESHAPE, CALL)
             if not is_reshaped_here:
                 table = f"combines shapes {shapes[0]} and {shapes[1]} into a table of shape {node.value.shape}"
                 return [f"In the loss, {node.quote()} {table}. If that is not meant, reshape one to match the other."]

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from gradparity.checking import charts, points, verdict
-from gradparity.checking.curvature import subject_of
-from gradparity.checking.numerical import MARGIN, Surroundings
+from gradparity.checking.oracles.numerical import MARGIN, Surroundings
+from gradparity.checking.second_order import subject_of
 from gradparity.checking.verdict import Judgement
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking.objective import Objective, epsilon
+from gradparity.shared.autodiff.kernels import unbroadcast
 from gradparity.shared.errors import InputError
-from gradparity.shared.tracing.kernels import unbroadcast
-from gradparity.shared.tracing.sites import is_library
+from gradparity.shared.sites import is_library
 from gradparity.shared.types import Array
 from gradparity.usercode import trees
 from gradparity.usercode.calls import DIRECTION, UPSTREAM, Supplied

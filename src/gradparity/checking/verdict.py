@@ -5,17 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradparity.checking import points, witnesses
-from gradparity.checking.curvature import subject_of
+from gradparity.checking import points
 from gradparity.checking.diagnosis import diagnose, integers
 from gradparity.checking.examination import Examination, examine
-from gradparity.checking.excuses import LARGEST_GAP, Excuse, Excuses
 from gradparity.checking.finding import Finding, outside
+from gradparity.checking.guards.excuses import LARGEST_GAP, Excuse, Excuses
 from gradparity.checking.objective import epsilon
+from gradparity.checking.oracles import witnesses
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.remarks import describe
 from gradparity.checking.report import Cause, Report
 from gradparity.checking.resolution import resolve
+from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.shared.errors import InputError
 from gradparity.usercode import calls

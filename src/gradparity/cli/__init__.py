@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import gradparity
-from gradparity.cli import backends, bench, check, compare, teach, terminal
+from gradparity.cli import backends_command, bench_command, check_command, compare_command, teach_commands, terminal
 from gradparity.shared.errors import InputError
 
 app = typer.Typer(
@@ -56,13 +56,13 @@ def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
 
 
 COMMANDS: dict[str, Callable[..., None]] = {
-    "compare": compare.command,
-    "check": check.command,
-    "bench": bench.command,
-    "explain": teach.explain,
-    "derive": teach.derive,
-    "quirks": teach.quirks,
-    "backends": backends.command,
+    "compare": compare_command.command,
+    "check": check_command.command,
+    "bench": bench_command.command,
+    "explain": teach_commands.explain,
+    "derive": teach_commands.derive,
+    "quirks": teach_commands.quirks,
+    "backends": backends_command.command,
 }
 for _name, _command in COMMANDS.items():
     app.command(_name)(_ending_well(_command))

@@ -2,22 +2,22 @@
 
 from dataclasses import asdict
 
-from gradparity.benchmarks import display, summary
-from gradparity.benchmarks.results import Results
+from gradparity.benchmarks.reporting import summary, tables
+from gradparity.benchmarks.reporting.results import Results
 from gradparity.cli import terminal
 from gradparity.shared.text import printable
 
 
 def show(results: Results) -> None:
     out = terminal.console()
-    out.print(printable(display.setting(results.machine)))
+    out.print(printable(tables.setting(results.machine)))
     for name, rows in summary.tables(results).items():
         out.print(f"\n{printable(name)}", style="bold")
-        for table in filter(None, display.columns(rows)):
+        for table in filter(None, tables.columns(rows)):
             out.print(terminal.table(table, text=["contender"]))
-        for line in display.unranked(rows):
+        for line in tables.unranked(rows):
             out.print(printable(line), style="yellow", soft_wrap=True)
-    out.print(f"\n{display.LEGEND}", style="dim")
+    out.print(f"\n{tables.LEGEND}", style="dim")
     for line in (*summary.remarks(results), f"Every sample is in {results.path}."):
         out.print(printable(line), soft_wrap=True)
 

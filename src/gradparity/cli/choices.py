@@ -11,11 +11,11 @@ import gradparity as gp
 from gradparity.backends import registry
 from gradparity.backends.registry import FRAMEWORKS
 from gradparity.cli import terminal
-from gradparity.shared.datasets import NAMES
+from gradparity.shared.data.built_in import NAMES
+from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import one_of
-from gradparity.shared.schedules import Schedule
-from gradparity.shared.tables.options import ReadOptions
 from gradparity.shared.text import listed
+from gradparity.shared.training.schedules import Schedule
 
 OPTIMIZERS = {
     "sgd": gp.SGD(),
@@ -117,8 +117,8 @@ def _built_in(data: gp.Dataset, reading: ReadOptions) -> gp.Dataset:
         return data
     import pandas as pd
 
-    from gradparity.shared.tables.dataset import from_table
-    from gradparity.shared.tables.table import Table
+    from gradparity.shared.data.tables.reader import from_table
+    from gradparity.shared.data.tables.table import Table
 
     frame = pd.DataFrame({**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y})
     return from_table(data.name, Table(frame), reading)

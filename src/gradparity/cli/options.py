@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gradparity.cli.choices import items
+from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import InputError
-from gradparity.shared.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     from gradparity.usercode.inference.scripts import Where

@@ -70,7 +70,9 @@ def progress() -> Iterator[Callable[[str], object]]:
 
 def quiet_frameworks() -> None:
     """This process is ours, so its logging is ours to set."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # 1 is nobody's choice: importing JAX or TensorFlow sets it, so a notebook hands it on to its commands.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL", "1") == "1":
+        os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     logging.getLogger("jax._src.xla_bridge").setLevel(logging.ERROR)
 
 

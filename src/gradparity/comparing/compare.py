@@ -7,18 +7,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gradparity.backends import registry
-from gradparity.backends.base import MODES, dtype_name
-from gradparity.backends.simple import SimpleTrainer
+from gradparity.backends.trainers.base_trainer import dtype_name
+from gradparity.backends.trainers.simple_trainer import SimpleTrainer
 from gradparity.comparing.mistakes import diagnosis
 from gradparity.comparing.reference import Reference
 from gradparity.comparing.result import QUANTITIES, BackendResult, Check, Comparison
-from gradparity.shared.curvature import safe_rate
+from gradparity.shared.data.splitting import score
 from gradparity.shared.errors import InputError, one_of, whole_number
-from gradparity.shared.optimizers import SGD, Optimizer
-from gradparity.shared.parts import score
-from gradparity.shared.plan import Plan
-from gradparity.shared.problem import Problem
-from gradparity.shared.trainer import Trainer
+from gradparity.shared.models.curvature import safe_rate
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.adapter import MODES
+from gradparity.shared.training.optimizers import SGD, Optimizer
+from gradparity.shared.training.plan import Plan
+from gradparity.shared.training.trainer import Trainer
 from gradparity.usercode.calls import users_error
 
 Backend: TypeAlias = str | type[Trainer] | Trainer

@@ -7,7 +7,7 @@ from gradparity.comparing.figures import figures
 from gradparity.comparing.result import QUANTITIES, Check, Comparison
 from gradparity.pages import plots
 from gradparity.pages.render import render
-from gradparity.shared.datasets import Dataset
+from gradparity.shared.data.dataset import Dataset
 
 LEGEND = "Each check shows error < tolerance, for the entry nearest its tolerance."
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 from gradparity.comparing.result import Comparison
 from gradparity.pages.plots import axes, colour, literal
-from gradparity.shared.problem import Problem
+from gradparity.shared.models.problem import Problem
 from gradparity.shared.types import Array, Params
 
 MOST_POINTS = 600  # of the data or along a curve; more would only make the page heavy
@@ -115,9 +115,7 @@ def _regions(problem: Problem, params: Params, names: list[str]) -> Any:
 
 def _path(result: Comparison) -> Any:
     trainer = NumpyTrainer(result.problem)
-    path = np.array(
-        trainer.path(result.plan, result.start, lambda params: np.hstack(list(map(np.ravel, params.values()))))
-    )
+    path = trainer.path(result.plan, result.start, lambda params: np.hstack([w.ravel() for w in params.values()]))
     split = result.start["W"].size
 
     def loss(point: Array) -> float:

@@ -4,15 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradparity.backends.numpy_backend import NumpyTrainer
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 from gradparity.comparing.judge import gravest, judge, judge_blocks
 from gradparity.comparing.result import Check
 from gradparity.comparing.sensitivity import drift
-from gradparity.shared import tolerances
 from gradparity.shared.errors import DivergenceError
-from gradparity.shared.plan import Plan
-from gradparity.shared.problem import Problem
-from gradparity.shared.trainer import Run, Trainer
+from gradparity.shared.models import tolerances
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.plan import Plan
+from gradparity.shared.training.trainer import Run, Trainer
 from gradparity.shared.types import Array, Params
 
 UNJUDGED = Check("inconclusive")
@@ -26,7 +26,7 @@ def random_params(problem: Problem, size: float, rng: np.random.Generator) -> Pa
         mean = np.abs(values).mean(axis=0, dtype=float)
         return np.where(mean > 0, mean, 1.0)
 
-    unit = size * (magnitude(problem.y) if problem.model == "linear" else np.ones(problem.shapes["W"][1:]))
+    unit = size * (magnitude(problem.y) if problem.classes is None else np.ones(problem.shapes["W"][1:]))
     units = {"W": np.multiply.outer(1 / magnitude(problem.X), unit) / np.sqrt(problem.X.shape[1]), "b": unit}
     return {name: units[name] * rng.standard_normal(shape) for name, shape in problem.shapes.items()}
 

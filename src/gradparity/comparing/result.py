@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from gradparity.shared.plan import Plan
 from gradparity.shared.text import plain, printable
-from gradparity.shared.trainer import Run
+from gradparity.shared.training.plan import Plan
+from gradparity.shared.training.trainer import Run
 from gradparity.shared.types import Array, Params
 
 QUANTITIES = ("loss", "gradients", "loss curve", "parameters", "predictions")

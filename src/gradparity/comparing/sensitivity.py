@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.backends.base import State
-from gradparity.backends.numpy_backend import NumpyTrainer
-from gradparity.shared import tolerances
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer, TunedNumpy
 from gradparity.shared.errors import DivergenceError
-from gradparity.shared.plan import Plan
-from gradparity.shared.problem import Problem
-from gradparity.shared.trainer import Run
+from gradparity.shared.models import tolerances
+from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.adapter import Adapter
+from gradparity.shared.training.loop import Loop
+from gradparity.shared.training.plan import Plan
+from gradparity.shared.training.trainer import Run
+from gradparity.shared.training.updates import State
 from gradparity.shared.types import Array, Params
 
 MARGIN = 16  # a backend may drift this many times further than the furthest twin
@@ -23,15 +25,16 @@ LEANS = (1, -1, 0)
 REFRESH = 16  # on a full batch the terms' sizes change slowly, and are measured every so many steps
 
 
-class Twin(NumpyTrainer):
-    """The reference, with each gradient and parameter off by one rounding at every step.
+class Twin(Loop):
+    """The reference's loop, with each gradient and parameter off by one rounding at every step.
 
     With `lean` +1 or -1 the gradient errs the same way each time, as rounding does near an optimum.
     With 0 it errs at random.
     """
 
     def __init__(self, problem: Problem, dtype: str, lean: int) -> None:
-        super().__init__(problem, dtype)
+        self.problem, self.lesson = problem, TunedNumpy(problem)
+        super().__init__(Adapter(dtype), self.lesson.objective, self._gradient, problem.arrays(dtype))
         self.lean, self.eps = lean, float(np.finfo(dtype).eps)
         rng = np.random.default_rng(0)
         # A few random patterns, used in a random order, cost less than fresh ones at every step.
@@ -42,32 +45,29 @@ class Twin(NumpyTrainer):
         self.t = 0
         self.sizes: Params = {}
 
-    def _start(self, plan: Plan, start: Params) -> State:
+    def begin(self, plan: Plan, start: Params) -> State:
         self.t = 0
-        return super()._start(plan, start)
+        return super().begin(plan, start)
 
     def _signs(self, name: str, offset: int) -> Array:
         return np.asarray(self.patterns[name][self.order[(self.t + offset) % len(self.order)]])
 
-    def value_and_grad(self, params: Params, X: Array, y: Array, backward: bool = True) -> tuple[Any, Params]:
-        loss, grads = super().value_and_grad(params, X, y, backward)
-        if backward:
-            if self.t % REFRESH == 0 or X is not self.X:
-                sizes = tolerances.scales(self.problem, params, X, y).grads
-                self.sizes = {name: (self.eps * size).astype(self.dtype) for name, size in sizes.items()}
-            for name, size in self.sizes.items():
-                grads[name] += size * (self.lean * self.patterns[name][0] if self.lean else self._signs(name, 0))
+    def _gradient(self, params: Params, X: Array, y: Array) -> tuple[float, Params]:
+        loss, grads = self.lesson.gradient(params, X, y)
+        if self.t % REFRESH == 0 or X is not self.data[0]:
+            sizes = tolerances.scales(self.problem, params, X, y).grads
+            self.sizes = {name: (self.eps * size).astype(X.dtype) for name, size in sizes.items()}
+        for name, size in self.sizes.items():
+            grads[name] += size * (self.lean * self.patterns[name][0] if self.lean else self._signs(name, 0))
         return loss, grads
 
-    def step(self, *args: Any, **kwargs: Any) -> tuple[State, Any]:
-        (params, memory), loss = super().step(*args, **kwargs)
+    def step(self, *args: Any) -> tuple[State, float]:
+        (params, memory), loss = super().step(*args)
         self.t += 1
         # Alternating the sign keeps a lopsided set of patterns from adding up to a drift.
         ulp = self.eps * (-1) ** self.t
-        return (
-            {name: w + ulp * w * self._signs(name, 2000 + self.lean * 500) for name, w in params.items()},
-            memory,
-        ), loss
+        nudged = {name: w + ulp * w * self._signs(name, 2000 + self.lean * 500) for name, w in params.items()}
+        return (nudged, memory), loss
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
     moved = dict.fromkeys(start, 0.0)
     for lean in LEANS:
         try:
-            twin = Twin(problem, dtype, lean).fit(plan.optimizer, plan.steps, start, plan.batch_size, plan.seed)
+            twin = Twin(problem, dtype, lean).fit(plan, "eager", start)
         except DivergenceError:
             return Drift(curve[:0], None)
         curve = np.maximum(curve, np.abs(twin.losses - run.losses))
@@ -116,8 +116,8 @@ def _parting(plan: Plan, start: Params, dtype: str) -> int:
     def shadow(params: Params) -> Array:  # four numbers a step, however many parameters there are
         return np.asarray(directions @ np.concatenate([np.ravel(w) for w in params.values()]))
 
-    trainers = [NumpyTrainer(plan.problem, dtype), *(Twin(plan.problem, dtype, lean) for lean in LEANS)]
-    reference, *twins = (np.array(trainer.path(plan, start, shadow)) for trainer in trainers)
+    reference = NumpyTrainer(plan.problem, dtype).path(plan, start, shadow)
+    twins = np.array([Twin(plan.problem, dtype, lean).path(plan, "eager", start, shadow) for lean in LEANS])
     size = np.maximum.accumulate(np.abs(reference).max(axis=1))
     apart = ~(MARGIN * np.abs(twins - reference).max(axis=(0, 2)) <= tolerances.coarsest(dtype) * size)
     return int(apart.argmax()) if apart.any() else len(apart)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from gradparity.shared.errors import InputError
-from gradparity.shared.tracing.sites import is_library
+from gradparity.shared.sites import is_library
 
 UPSTREAM, RESULT, DIRECTION = "upstream", "result", "direction"
 

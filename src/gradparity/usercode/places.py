@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
-from gradparity.shared.tracing.sites import is_library, is_users
 from gradparity.usercode import trees
 
 MAX_DEPTH = 5

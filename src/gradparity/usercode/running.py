@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
-from gradparity.shared.inputs import finite_array
 from gradparity.shared.types import Array
 from gradparity.usercode import trees
 from gradparity.usercode.calls import Supplied

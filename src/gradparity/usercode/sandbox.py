@@ -21,8 +21,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from gradparity.shared.sites import adopting, is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
-from gradparity.shared.tracing.sites import adopting, is_library, is_users
 from gradparity.shared.types import Array
 from gradparity.usercode import trees
 from gradparity.usercode.watchdog import Watchdog

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from gradparity.shared.tracing.sites import is_library
+from gradparity.shared.sites import is_library
 
 POLL = 0.02  # seconds
 

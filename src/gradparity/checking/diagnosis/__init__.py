@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from gradparity.checking.diagnosis import matrices, paths, simple
+from gradparity.checking.diagnosis import matrices, paths, untraced
 from gradparity.checking.diagnosis.evidence import Evidence
-from gradparity.checking.diagnosis.simple import integers
+from gradparity.checking.diagnosis.untraced import integers
 from gradparity.checking.examination import Examination
 from gradparity.checking.report import Cause
 from gradparity.checking.subject import Subject
@@ -18,28 +18,28 @@ Explanation = Callable[[Evidence, Block], list[Cause]]
 
 # From the plainest explanation to the vaguest
 EXPLANATIONS: tuple[Explanation, ...] = (
-    simple.raises,
-    simple.shape,
-    simple.subgradient,
-    simple.not_finite,
-    simple.factor,
-    simple.of_the_output,
-    simple.transposed,
-    simple.swapped,
-    simple.truncated,
+    untraced.raises,
+    untraced.shape,
+    untraced.subgradient,
+    untraced.not_finite,
+    untraced.factor,
+    untraced.of_the_output,
+    untraced.transposed,
+    untraced.swapped,
+    untraced.truncated,
     paths.broadcast,
     paths.repeated_index,
     paths.terms,
-    simple.entries,
+    untraced.entries,
 )
 OF_MATRICES: tuple[Explanation, ...] = (
-    simple.raises,
+    untraced.raises,
     matrices.transposed,
-    simple.shape,
-    simple.subgradient,
-    simple.not_finite,
-    simple.factor,
-    simple.swapped,
+    untraced.shape,
+    untraced.subgradient,
+    untraced.not_finite,
+    untraced.factor,
+    untraced.swapped,
     matrices.unsymmetric,
     paths.terms,
 )
@@ -54,9 +54,9 @@ def diagnose(found: Examination, unguarded: Sequence[Examination]) -> list[Cause
     for block in subject.blocks:
         if all(any(finding.wrong[block.span].any() for finding in each.findings) for each in evidence):
             attempts = [(explain, each) for each in reversed(evidence) for explain in explanations]
-            causes += _first([*attempts, (simple.unknown, evidence[0])], block)
+            causes += _first([*attempts, (untraced.unknown, evidence[0])], block)
     if not causes:
-        causes = _first([(simple.unknown, evidence[0])], subject.block_at(int(found.failures[0].wrong.argmax())))
+        causes = _first([(untraced.unknown, evidence[0])], subject.block_at(int(found.failures[0].wrong.argmax())))
     causes.sort(key=lambda cause: cause.kind == "unknown")
     return _worded(subject, causes)
 
@@ -69,7 +69,7 @@ def _first(attempts: list[tuple[Explanation, Evidence]], block: Block) -> list[C
             continue
         if causes:
             return causes
-    return simple.cause("unknown", block, f"{simple.GRADIENT} is wrong.")
+    return untraced.cause("unknown", block, f"{untraced.GRADIENT} is wrong.")
 
 
 def _worded(subject: Subject, causes: list[Cause]) -> list[Cause]:
@@ -79,6 +79,6 @@ def _worded(subject: Subject, causes: list[Cause]) -> list[Cause]:
         names = [labels[str(other.param)] for other in causes if other.message == cause.message]
         message = cause.message
         if len(names) > 1:
-            message = message.replace(f"{simple.GRADIENT} is", f"{simple.GRADIENT} are")
-        worded.append(replace(cause, message=sentence(message.replace(simple.GRADIENT, listed(names)))))
+            message = message.replace(f"{untraced.GRADIENT} is", f"{untraced.GRADIENT} are")
+        worded.append(replace(cause, message=sentence(message.replace(untraced.GRADIENT, listed(names)))))
     return worded

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradparity.checking.diagnosis.flows import Flow, flows
 from gradparity.checking.examination import Examination
-from gradparity.shared.tracing.program import Program, Values
+from gradparity.shared.autodiff.program import Program, Values
 from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
 

@@ -11,8 +11,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradparity.checking.diagnosis.evidence import Evidence
-from gradparity.shared.tracing.operations import INPUT
-from gradparity.shared.tracing.program import Node, ancestors
+from gradparity.shared.autodiff.operations import INPUT
+from gradparity.shared.autodiff.operations.arithmetic import DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE
+from gradparity.shared.autodiff.operations.linear_algebra import INNER
+from gradparity.shared.autodiff.operations.reductions import MEAN, SUM
+from gradparity.shared.autodiff.operations.smooth import LOG
+from gradparity.shared.autodiff.program import Node, ancestors
 from gradparity.usercode.layout import Block
 
 HALF_M = "1/2*m is m/2, not 1/(2*m)"
@@ -67,11 +71,11 @@ def reason(evidence: Evidence, block: Block, factor: float, within: Node | None 
 
 def _slips(node: Node) -> Iterator[tuple[str, float, str]]:
     """The ways to get this operation's slope wrong by a constant: a name, the factor that results, and the words."""
-    name = node.op.name
-    if name in ("mean", "sum") and node.args[0].value.size > node.value.size:
+    op = node.op
+    if op in (MEAN, SUM) and node.args[0].value.size > node.value.size:
         n = node.args[0].value.size // node.value.size
         count = _count(node, n)
-        if name == "sum":
+        if op is SUM:
             yield "mean for sum", 1 / n, f"{count}: the loss takes a sum ({node.place}), the gradient a mean"
             return
         yield from _averaging(node, n, count)
@@ -79,13 +83,13 @@ def _slips(node: Node) -> Iterator[tuple[str, float, str]]:
             if 1 < length < n:
                 words = f"the mean ({node.place}) divides by all {n} entries, the gradient by only {n // length}"
                 yield "partial mean", length, words
-    elif name == "square" or (name == "multiply" and node.args[0] is node.args[1]):
+    elif op is SQUARE or (op is MULTIPLY and node.args[0] is node.args[1]):
         yield "exponent", 0.5, "the 2 from the square is missing"
-    elif name == "power" and type(node.args[1]) in (int, float) and node.args[1]:
+    elif op is POWER and type(node.args[1]) in (int, float) and node.args[1]:
         yield "exponent", 1 / node.args[1], f"the {node.args[1]:g} from the power is missing"
-    elif name in ("multiply", "divide"):
+    elif op in (MULTIPLY, DIVIDE):
         yield from _scaling(node)
-    if name == "log":
+    if op is LOG:
         for ratio in (math.log(2), 1 / math.log(2), math.log(10), 1 / math.log(10)):
             yield "left out", ratio, "the logarithms' bases differ"
 
@@ -98,7 +102,7 @@ def _averaging(node: Node, n: int, count: str) -> Iterator[tuple[str, float, str
 
 def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
     """For a product with a constant, or a division by one."""
-    divides = node.op.name == "divide"
+    divides = node.op is DIVIDE
     for i in (1,) if divides else (0, 1):
         constant, other = node.args[i], node.args[1 - i]
         value = constant.value if type(constant) is Node else constant
@@ -126,12 +130,12 @@ def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
 
 def _summed(node: Node) -> int:
     """How many terms were added up to give this value, by a sum, a product of vectors or a loop."""
-    while node.op.name == "negative":
+    while node.op is NEGATIVE:
         node = node.args[0]
-    if node.op.name in ("sum", "mean", "inner"):
+    if node.op in (SUM, MEAN, INNER):
         return int(node.args[0].value.size // node.value.size)
     count, site = 0, node.site
-    while type(node) is Node and node.op.name in ("add", "subtract") and node.site == site:
+    while type(node) is Node and node.op.signs and node.site == site:
         count, node = count + 1, node.args[0]
     return count
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.shared.tracing import reverse
-from gradparity.shared.tracing.kernels import spread, unbroadcast
-from gradparity.shared.tracing.program import Node, Program, Values, ancestors, arguments, find
+from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.kernels import spread, unbroadcast
+from gradparity.shared.autodiff.operations.reductions import MAX, SUM
+from gradparity.shared.autodiff.program import Node, Program, Values, ancestors, arguments, find
 from gradparity.shared.types import Array
 
 MAX_WORK = 1_500_000  # operations pulled, over all the passes of one diagnosis
@@ -39,21 +40,13 @@ class Flow:
     @property
     def is_penalty(self) -> bool:
         """A term that is added to the loss, and is made from the parameters with no data."""
-        return (
-            self.kind == "edge"
-            and self.node.op.name in ("add", "subtract")
-            and _is_total(self.node)
-            and not _uses_data(self.arg)
-        )
+        is_term = self.kind == "edge" and bool(self.node.op.signs) and np.size(self.node.value) == 1
+        return is_term and not _uses_data(self.arg)
 
 
 def _uses_data(node: Node) -> bool:
     behind = ancestors([node], lambda n: n.varies)
     return any(not n.varies and np.size(n.value) > 1 for n in behind)
-
-
-def _is_total(node: Node) -> bool:
-    return bool(np.size(node.value) == 1)
 
 
 def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], Flow, reverse.Shares]]:
@@ -64,11 +57,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
         g, shares = adjoint[node], reverse.pull(node, adjoint[node], values)
         for i, (arg, share) in enumerate(shares):
             yield ("edge", i, node.key), Flow("edge", node, arg), [(arg, share)]
-            if (
-                node.op.elementwise
-                and arg.op.name == "sum"
-                and arg.args[0].value.shape == node.value.shape != arg.value.shape
-            ):
+            if node.op.elementwise and arg.op is SUM and arg.args[0].value.shape == node.value.shape != arg.value.shape:
                 each = node.op.rules[node.args.index(arg)](g, values[node], *arguments(node, values))
                 source = arg.args[0]
                 yield (
@@ -78,10 +67,10 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
                 )
         # Back along a chain of elementwise operations, such as the four in 1 / (1 + exp(-z))
         start, flowing, bent = node, g, False
-        for length in range(0 if node.op.name in ("add", "subtract") else LONGEST_CHAIN):  # their slope is 1
+        for length in range(0 if node.op.signs else LONGEST_CHAIN):  # their slope is 1
             if not start.op.elementwise or len({id(a) for a in find(start.args, Node) if a.active}) != 1:
                 break
-            bent |= start.op.name not in ("add", "subtract", "multiply", "negative")
+            bent |= not start.op.straight
             back = reverse.pull(start, flowing, values)
             start, flowing = back[0][0], sum(share for _, share in back)
             if bent:
@@ -94,7 +83,7 @@ def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], 
 
 def _past_the_shift(node: Node, g: Any, values: Values) -> reverse.Shares:
     """Nobody differentiates the z.max() in a softmax: its true share is 0."""
-    return [] if node.op.name == "max" else reverse.pull(node, g, values)
+    return [] if node.op is MAX else reverse.pull(node, g, values)
 
 
 def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
@@ -111,9 +100,8 @@ def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
     size = sum(np.size(p.value) for p in program.params)
     affordable = min(MAX_WORK // sum(len(p.varying) for p, _ in runs) // 10, MAX_ENTRIES // (size * len(runs)))
     # If there are too many, whole terms come first: they are what people most often drop.
-    chosen = sorted(found.items(), key=lambda item: item[1].node.op.name not in ("add", "subtract"))[
-        : max(affordable, 4)
-    ]
+    terms_first = sorted(found.items(), key=lambda item: not item[1].node.op.signs)
+    chosen = terms_first[: max(affordable, 4)]
     for key, flow in chosen:
         pull = _past_the_shift if flow.kind == "diagonal" else reverse.pull
         flow.basis = [reverse.gradient(*run, pull, at[key]) for run, at in zip(runs, seeds, strict=True)]

@@ -4,8 +4,8 @@ import numpy as np
 
 from gradparity.checking.diagnosis import quoting
 from gradparity.checking.diagnosis.evidence import Evidence
-from gradparity.checking.diagnosis.simple import cause
-from gradparity.checking.numerical import MARGIN
+from gradparity.checking.diagnosis.untraced import cause
+from gradparity.checking.oracles.numerical import MARGIN
 from gradparity.checking.report import Cause
 from gradparity.usercode.claim import JACOBIAN, JVP
 from gradparity.usercode.layout import Block

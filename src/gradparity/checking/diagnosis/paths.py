@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.checking.diagnosis import factors, simple
+from gradparity.checking.diagnosis import factors, untraced
 from gradparity.checking.diagnosis.evidence import SLACK, Evidence, solve
 from gradparity.checking.diagnosis.flows import Flow
-from gradparity.checking.diagnosis.simple import GRADIENT, cause
+from gradparity.checking.diagnosis.untraced import GRADIENT, cause
+from gradparity.checking.oracles.exact import unflatten
 from gradparity.checking.report import Cause
-from gradparity.checking.traced import unflatten
-from gradparity.shared.tracing import kernels, reverse
-from gradparity.shared.tracing.operations import INPUT, OPERATIONS, Operation
-from gradparity.shared.tracing.program import Node, Values, ancestors, arguments
+from gradparity.shared.autodiff import kernels, reverse
+from gradparity.shared.autodiff.operations import INPUT, Operation
+from gradparity.shared.autodiff.operations.moving import INDEX
+from gradparity.shared.autodiff.program import Node, Values, ancestors, arguments
 from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
 
@@ -45,7 +46,7 @@ def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
         for node in program.varying:
             shapes = crossed_shapes(node)
             if shapes:
-                changes[node] = (_on_columns(node.op), node.args)
+                changes[node] = (node.op.on_columns(), node.args)
                 culprit = culprit or (node, shapes)
         if not changes:
             return []
@@ -64,22 +65,12 @@ def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
     return cause("broadcast", block, message, node=node)
 
 
-def _on_columns(op: Operation) -> Operation:
-    """The same operation, with both arguments read as columns."""
-    columns = "x=np.reshape(x, (-1, 1)), y=np.reshape(y, (-1, 1))"
-    rules = tuple(
-        f"np.reshape((lambda {columns}: {rule})(), np.shape({arg}))"
-        for rule, arg in zip(op.backward, "xy", strict=False)
-    )
-    return Operation(op.name, op.args, f"(lambda {columns}: {op.forward})()", rules)
-
-
 def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
     """g[ids] += v writes once for an id that occurs twice."""
     culprits = []
 
     def pull(node: Node, g: Any, values: Values) -> reverse.Shares:
-        if node.op is not OPERATIONS["index"] or node.value.size < 2:
+        if node.op is not INDEX or node.value.size < 2:
             return reverse.pull(node, g, values)
         x, index = arguments(node, values)
         if len(np.unique(kernels.positions(x)[index])) < node.value.size:
@@ -89,7 +80,7 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
     gradients = [reverse.gradient(program, values, pull) for program, values in evidence.runs]
     if not culprits or not _matches(evidence, block, gradients):
         return []
-    which = next(iter(simple.entries(evidence, block)), None)
+    which = next(iter(untraced.entries(evidence, block)), None)
     message = f"{culprits[0].quote()} picks some entries twice, and `g[ids] += v` keeps only the last; use np.add.at."
     return cause(
         "entries", block, f"{which.message} {message}" if which else f"In {GRADIENT}, {message}", node=culprits[0]
@@ -183,7 +174,7 @@ def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tup
         )
         return 2, cause("path", block, message, node=node)
 
-    is_term = node.op.name in ("add", "subtract") and arg.op is not INPUT
+    is_term = bool(node.op.signs) and arg.op is not INPUT
     why, blamed = ("", None) if factor == 0 else factors.reason(evidence, block, factor, arg if is_term else node)
     how = {0: "is missing", 0.5: "counts half", 2: "counts twice", -1: "has the wrong sign"}.get(
         factor, f"counts {factors.number(factor)} times"
@@ -194,8 +185,8 @@ def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tup
         return 9, []
     if _is_penalty(flow, evidence):
         return 0, cause("penalty", block, f"In {GRADIENT}, the term {arg.quote()} {how}{why}.", factor, arg)
-    if arg.op is INPUT and node.op.name == "index" and simple.entries(evidence, block):
-        return 3, simple.entries(evidence, block)
+    if arg.op is INPUT and node.op is INDEX and untraced.entries(evidence, block):
+        return 3, untraced.entries(evidence, block)
     if is_term:
         return 1 if natural else 4, cause(
             "path", block, f"In {GRADIENT}, the term {arg.quote()} {how}{why}.", factor, arg
@@ -212,7 +203,7 @@ def _is_penalty(flow: Flow, evidence: Evidence) -> bool:
         return False
     program = evidence.runs[0][0]
     behind = ancestors([flow.arg], lambda n: n.varies)
-    whole_arrays = any(n.op.name in ("sum", "mean", "inner", "matmul", "vecmat") for n in behind)
+    whole_arrays = any(n.op.totals for n in behind)
     has_data = program.fixed or any(not n.varies and np.size(n.value) > 1 for n in program.nodes)
     # In a loop over the data, every term is made of plain numbers. A penalty is added once.
     added_once = (

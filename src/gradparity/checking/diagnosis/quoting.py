@@ -4,9 +4,9 @@ import copy
 
 import numpy as np
 
-from gradparity.checking.differences import Line, Slope, noise
 from gradparity.checking.finding import Finding
-from gradparity.checking.numerical import MARGIN
+from gradparity.checking.oracles.differences import Line, Slope, noise
+from gradparity.checking.oracles.numerical import MARGIN
 from gradparity.checking.subject import Subject
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array

@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from gradparity.shared.errors import InputError, one_of
-from gradparity.shared.tracing.sites import is_users
+from gradparity.shared.sites import is_users
 from gradparity.usercode import calls
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.readings import functions_of

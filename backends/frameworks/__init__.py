@@ -1,0 +1,1 @@
+"""One adapter for each framework, and the places where the frameworks differ."""

@@ -1,5 +1,0 @@
-"""The hand-derived gradient as machine code.
-
-simd has the vectors, products and losses one block of rows, handover the threads' signals, and training the loop.
-Numba's cache watches training.py alone, so touch that file after changing one of the others.
-"""

@@ -1,0 +1,1 @@
+"""A lesson, an adapter and the loop, put together as a `Trainer`."""

@@ -1,0 +1,1 @@
+"""What is measured: workloads to time, and gradients to judge."""

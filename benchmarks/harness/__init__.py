@@ -1,0 +1,1 @@
+"""Run contenders in processes of their own, validate them, and time them."""

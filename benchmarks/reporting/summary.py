@@ -1,0 +1,193 @@
+"""What the samples say: ranks, ratios, crossovers, and changes between two runs."""
+
+import csv
+import io
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label
+from gradparity.benchmarks.reporting.statistics import Estimate, estimate, is_slower, ranks
+
+
+def counts(cell: Cell) -> bool:
+    """Only a validated result is ever ranked or compared."""
+    return cell["validated"] is True and cell["status"] == "ok"
+
+
+def estimates(cell: Cell) -> dict[str, Estimate]:
+    return {metric: estimate(cell[key]) for metric, key in METRICS.items() if cell.get(key) and counts(cell)}
+
+
+@dataclass
+class Row:
+    cell: Cell
+    times: dict[str, Estimate]
+    rank: int | None = None
+    tied: bool = False
+    break_even: float | None = None  # steps after which compiling has paid; infinite if it never does
+    compute_share: float | None = None
+    memory_share: float | None = None
+
+    @property
+    def label(self) -> str:
+        return label(self.cell)
+
+    @property
+    def headline(self) -> Estimate | None:
+        return self.times.get("step") or self.times.get("gradient")
+
+    @property
+    def gradient_ratio(self) -> float | None:
+        """What the gradient costs, in losses."""
+        return (
+            self.times["gradient"].median / self.times["loss"].median
+            if {"loss", "gradient"} <= self.times.keys()
+            else None
+        )
+
+    def figures(self) -> dict[str, Any]:
+        """The cell's single numbers, and what follows from its samples."""
+        times = {
+            f"{metric}_{part}_s": getattr(self.times.get(metric), part, None)
+            for metric in METRICS
+            for part in ("median", "low", "high")
+        }
+        return {
+            **{key: value for key, value in self.cell.items() if not isinstance(value, list | dict)},
+            "rank": self.rank,
+            **times,
+            "gradient_over_loss": self.gradient_ratio,
+            "break_even_steps": self.break_even,
+            "share_of_peak_compute": self.compute_share,
+            "share_of_memory_bandwidth": self.memory_share,
+        }
+
+
+def tables(results: Results) -> dict[str, list[Row]]:
+    """For each workload, its rows from the fastest to those with no rank."""
+    grouped: dict[str, dict[str, Row]] = defaultdict(dict)
+    for cell in results.cells:
+        grouped[cell["workload"]][label(cell)] = Row(cell, estimates(cell))
+    for rows in grouped.values():
+        timed = [(row, row.headline) for row in rows.values() if row.headline]
+        places = ranks([time for _, time in timed])
+        for (row, time), rank in zip(timed, places, strict=True):
+            row.rank, row.tied = rank, places.count(rank) > 1
+            eager = rows.get(label({**row.cell, "mode": "eager"}))
+            if eager is not None and eager is not row and eager.headline:
+                saved = eager.headline.median - time.median
+                extra = max(0.0, row.cell["first_call_cold_s"] - eager.cell["first_call_cold_s"])
+                row.break_even = (
+                    math.ceil(extra / saved) if saved > 0 and not time.overlaps(eager.headline) else math.inf
+                )
+            _against_limits(row, time.median, results.machine.get("limits"))
+    return {
+        name: sorted(rows.values(), key=lambda r: r.headline.median if r.headline else math.inf)
+        for name, rows in grouped.items()
+    }
+
+
+def _against_limits(row: Row, seconds: float, limits: dict[str, Any] | None) -> None:
+    """A step needs at least two matrix products, and one read of its rows."""
+    cell = row.cell
+    if limits and "step" in row.times:
+        entries = (cell["batch_size"] or cell["rows"]) * cell["features"]
+        row.compute_share = 4 * entries * cell["classes"] / seconds / limits["flops"][cell["dtype"]]
+        row.memory_share = entries * np.dtype(cell["dtype"]).itemsize / seconds / limits["bytes_per_s"]
+
+
+def sweeps(results: Results) -> dict[str, dict[str, list[tuple[int, Estimate]]]]:
+    """For each sweep, each contender's step time along it."""
+    found: dict[str, dict[str, list[tuple[int, Estimate]]]] = defaultdict(lambda: defaultdict(list))
+    for cell in results.cells:
+        if cell["sweep"] and (time := estimates(cell).get("step")):
+            x = cell["batch_size"] or cell["rows"] if cell["sweep"] == "batch" else cell[cell["sweep"]]
+            found[f"{cell['sweep']} ({cell['model']}, {cell['dtype']})"][label(cell)].append((x, time))
+    return found
+
+
+def crossovers(results: Results) -> Iterator[str]:
+    """Where, along a sweep, the fastest backend with autodiff is clearly overtaken."""
+    for title, lines in sweeps(results).items():
+        curves = {
+            name: dict(line) for name, line in lines.items() if not name.startswith(("numba", "numpy", "hand-written"))
+        }
+        leader = None
+        for x in sorted({x for curve in curves.values() for x in curve}):
+            here = {name: curve[x] for name, curve in curves.items() if x in curve}
+            best = min(here, key=lambda name: here[name].median)
+            if leader is None or leader not in here or not here[best].overlaps(here[leader]):
+                if leader is not None and leader != best:
+                    yield f"Over {title}: {best} overtakes {leader} by {x:,}."
+                leader = best
+
+
+def against_peers(results: Results) -> dict[str, list[float]]:
+    """Each backend's speed over its hand-written loop's, and numba's over the fastest framework loop's."""
+    speeds: dict[str, list[float]] = defaultdict(list)
+    for rows in tables(results).values():
+        times = {row.label: row.headline.median for row in rows if row.headline}
+        frameworks = [t for name, t in times.items() if name.startswith("hand-written") and "numpy" not in name]
+        for name, time in times.items():
+            if name.startswith("numba") and frameworks:
+                speeds[f"{name} / fastest hand-written framework loop"].append(min(frameworks) / time)
+            elif f"hand-written {name}" in times:
+                speeds[f"{name} / its hand-written loop"].append(times[f"hand-written {name}"] / time)
+    return dict(sorted(speeds.items()))
+
+
+def remarks(results: Results) -> list[str]:
+    lines = list(crossovers(results))
+    for name, ratios in against_peers(results).items():
+        mean = math.exp(np.mean(np.log(ratios)))
+        lines.append(f"Speed of {name}: {mean:.2f}x (geometric mean of {len(ratios)}), lowest {min(ratios):.2f}x.")
+    return lines
+
+
+@dataclass(frozen=True)
+class Change:
+    workload: str
+    contender: str
+    verdict: str  # regression, faster, same, or not compared
+    detail: str
+
+
+def changes(before: Results, after: Results) -> list[Change]:
+    later, found = {identity(cell): cell for cell in after.cells}, []
+    for old in filter(counts, before.cells):
+        new = later.get(identity(old))
+        if new is None:
+            verdict, detail = "not compared", "missing from the later run"
+        elif not counts(new):
+            verdict, detail = "regression", f"now {new['status']}: {new.get('message', '')}"
+        else:
+            was, now = estimates(old), estimates(new)
+            # The short metrics of a training run are mostly call overhead, which is too jumpy to fail a build on.
+            metrics = [
+                m for m in (("gradient",) if old["model"] == "loss" else ("step", "fit")) if m in was and m in now
+            ]
+            slower, faster = (any(is_slower(a[m], b[m]) for m in metrics) for a, b in ((now, was), (was, now)))
+            verdict = "regression" if slower else "faster" if faster else "same" if metrics else "not compared"
+            detail = ", ".join(f"{m} takes {now[m].median / was[m].median:.2f}x as long" for m in metrics)
+        found.append(Change(old["workload"], label(old), verdict, detail))
+    return found
+
+
+def as_csv(results: Results) -> str:
+    def text(value: Any) -> Any:
+        # A spreadsheet would run text that starts like a formula.
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+    rows = [
+        {key: text(value) for key, value in row.figures().items()} for rows in tables(results).values() for row in rows
+    ]
+    out = io.StringIO()
+    writer = csv.DictWriter(out, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return out.getvalue()

@@ -1,0 +1,1 @@
+"""Automatic differentiation, whole. Read in this order: operations/, program, reverse."""

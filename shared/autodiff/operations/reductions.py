@@ -1,0 +1,30 @@
+"""Operations that gather the entries along an axis. Going back, each result's slope is spread over its entries."""
+
+from typing import Any
+
+from gradparity.shared.autodiff.operations.operation import Operation
+
+
+def reduction(name: str, rule: str, tex: str, module: str = "np", **traits: Any) -> Operation:
+    traits.setdefault("torch", f"torch.{name}(x, axes(x, axis), keepdims)")
+    traits.setdefault("tensorflow", f"tf.reduce_{name}(x, axis, keepdims)")
+    forward = f"{module}.{name}(x, axis=axis, keepdims=keepdims)"
+    return Operation(name, "x, axis, keepdims", forward, (rule,), rf"\bar x_i = {tex}", **traits)
+
+
+TIED = "np.sum(x == spread(out, x, axis)) > np.size(out)"
+
+# fmt: off
+SUM = reduction("sum", "spread(g, x, axis)", r"\bar u", noun="total", totals=True, keeps_zero=True)
+MEAN = reduction("mean", "spread(g, x, axis) / (np.size(x) / np.size(out))", r"\frac{\bar u}{n}",
+                 totals=True, keeps_zero=True)
+PROD = reduction("prod", "spread(g, x, axis) * product_of_others(x, axis)", r"\bar u \prod_{j \ne i} x_j",
+                 torch="prod(x, axes(x, axis), keepdims)")
+MAX = reduction("max", "spread(g, x, axis) * winners(x, out, axis)", r"\bar u \, [x_i = u]",
+                torch="torch.amax(x, axes(x, axis), keepdims)", noun="largest", kink=TIED, exact=True)
+MIN = reduction("min", "spread(g, x, axis) * winners(x, out, axis)", r"\bar u \, [x_i = u]",
+                torch="torch.amin(x, axes(x, axis), keepdims)", noun="smallest", kink=TIED, exact=True)
+LOGSUMEXP = reduction("logsumexp", "spread(g, x, axis) * np.exp(x - spread(out, x, axis))", r"\bar u \, e^{x_i - u}",
+                      module="special")
+CUMSUM = Operation("cumsum", "x, axis", "np.cumsum(x, axis)", ("np.flip(np.cumsum(np.flip(g, axis), axis), axis)",),
+                   r"\bar x_i = \sum_{j \ge i} \bar u_j")

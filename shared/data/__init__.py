@@ -1,0 +1,1 @@
+"""Data sets: built in, read from a file, and split into parts."""

@@ -1,0 +1,30 @@
+"""Every library function that the tracer follows, by the function itself: two modules can use one name."""
+
+import sys
+from functools import cache
+from operator import attrgetter
+
+from gradparity.shared.tracing import functions, shaping
+from gradparity.shared.tracing.tape import Followed
+
+RULES = {
+    "numpy": functions.NUMPY | shaping.NUMPY,
+    "numpy.linalg": functions.LINALG | shaping.LINALG,
+    "scipy.linalg": functions.LINALG,
+    "scipy.special": functions.SPECIAL,
+}
+
+
+def followed() -> Followed:
+    """The user's code has already run, so it cannot need a module that is not loaded."""
+    return _followed_in(tuple(module for module in RULES if module in sys.modules))
+
+
+@cache
+def _followed_in(modules: tuple[str, ...]) -> Followed:
+    by_function = {}
+    for module in modules:
+        for name, rule in RULES[module].items():
+            if hasattr(sys.modules[module], name.partition(".")[0]):  # some of the tables' rows are another module's
+                by_function[attrgetter(name)(sys.modules[module])] = rule
+    return Followed(by_function, shaping.ATTRIBUTES)

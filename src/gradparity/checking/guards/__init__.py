@@ -1,0 +1,1 @@
+"""Numerical guards, and the other differences that are no mistake."""

@@ -1,0 +1,1 @@
+"""Sources of the true gradient: the trace, finite differences, and the frameworks as witnesses."""

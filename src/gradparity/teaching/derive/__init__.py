@@ -1,0 +1,1 @@
+"""A loss's gradient as source."""

@@ -1,0 +1,106 @@
+"""`gp.derive`: the gradient of a NumPy loss as source that can be read, and run without gradparity."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradparity.checking import points
+from gradparity.checking.finding import outside
+from gradparity.checking.reading import Reading, reading
+from gradparity.shared.autodiff.operations import CALL
+from gradparity.shared.autodiff.program import Node, Program, find
+from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed
+from gradparity.teaching.derive import hidden_kinks
+from gradparity.teaching.derive.assumptions import BRANCH
+from gradparity.teaching.derive.writer import Writer
+from gradparity.usercode import calls, trees
+from gradparity.usercode.inference.stated import Stated
+
+
+class Derivation(str):
+    """The source of a module that defines `gradient`. `notes` says where it does not hold."""
+
+    notes: list[str]
+
+    @property
+    def source(self) -> str:
+        return str(self)
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        scope: dict[str, Any] = {}
+        exec(compile(self, "<derived>", "exec"), scope)
+        gradient: Callable[..., Any] = scope["gradient"]
+        return gradient
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def derive(loss: Any, /, *args: Any, wrt: str | Sequence[str] | None = None, **kwargs: Any) -> Derivation:
+    """The gradient of `loss` as NumPy source, checked at several points. The arguments are the loss's own."""
+    with reading(loss, None, args, kwargs, Stated.of(wrt)) as read:
+        return from_reading(read)
+
+
+def from_reading(read: Reading) -> Derivation:
+    objective = read.objective
+    parameters = listed(read.claim.wrt)
+    title = f"The gradient of {calls.title(read.claim.function.function)} with respect to {parameters}."
+    truths = [read.oracle.bounded_truth(point) for point in points.choose(objective, np.random.default_rng(1))]
+    program = read.program
+    kinks = hidden_kinks.at_zero(program)
+    # The masks make the source harder to read, so it goes without them where it can.
+    for masked in [True] if _leaves_data_out(program) else [False, True]:
+        writer = Writer(objective, program, masked, kinks)
+        derivation = _written(writer, title)
+        at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
+        if False in elsewhere:
+            continue
+        if at_own:
+            return derivation
+        if masked and any(elsewhere):
+            own_kinks = set(program.kinks(program.traced_values()))
+            derivation = _written(Writer(objective, program, masked, kinks | own_kinks), title)
+            derivation.notes.append("Your point is on a kink where the chain rule fails. This holds off such points.")
+            return derivation
+    raise InputError("The source that was written out does not match the true gradient, so it is not shown.")
+
+
+def _written(writer: Writer, title: str) -> Derivation:
+    derivation = Derivation(writer.source(title))
+    derivation.notes = writer.notes()
+    return derivation
+
+
+def _leaves_data_out(program: Program) -> bool:
+    """Whether the loss has a way to skip entries by their data. Other data may have NaN in those entries."""
+    for node in program.varying:
+        if node.op.finds_gaps:
+            return True
+        if node.op.selects and any(_is_data_mask(selector) for selector in find(node.args[-1], Node)):
+            return True
+    return False
+
+
+def _is_data_mask(node: Node) -> bool:
+    tests_for_gaps = node.op is CALL and node.args[0] is np.isfinite
+    return np.asarray(node.value).dtype == bool and (tests_for_gaps or not node.varies)
+
+
+def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance: Any) -> bool | None:
+    """None if the source says that this point is on another branch."""
+    objective = writer.objective
+    layout = objective.layout
+    inputs = writer.inputs
+    values = inputs.values | layout.assemble([block.build(x, float) for block in layout.blocks])
+    data = {name: value for name, value in inputs.data.items() if name not in inputs.constants}
+    try:
+        result = derivation.function(**{name: values[key] for key, name in inputs.arguments.items()}, **data)
+    except Exception as error:
+        return None if BRANCH in str(error) else False
+    parts = zip(layout.blocks_of.values(), result if len(layout.trees) > 1 else [result], strict=True)
+    flat = np.concatenate([np.ravel(trees.at(part, block.path)) for blocks, part in parts for block in blocks])
+    return not outside(flat, truth, tolerance).any()

@@ -1,0 +1,211 @@
+"""Write a traced loss's gradient out as a standalone NumPy module, from the rules in the operation table."""
+
+import ast
+import itertools
+import re
+import textwrap
+from collections import Counter
+from typing import Any
+
+import numpy as np
+
+from gradparity.checking.objective import Objective
+from gradparity.shared.autodiff.operations import CALL, INPUT
+from gradparity.shared.autodiff.program import Node, Program, ancestors, find
+from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed, printable
+from gradparity.teaching.derive import copied, requirements, spelling
+from gradparity.teaching.derive.assumptions import Assumptions
+from gradparity.teaching.derive.broadcasts import Broadcasts
+from gradparity.teaching.derive.inputs import Inputs
+from gradparity.teaching.derive.spelling import filled, literal
+from gradparity.usercode import trees
+
+
+class _Source(str):
+    """Text that shows as itself inside a container's repr."""
+
+    __repr__ = str.__str__
+
+
+class Writer:
+    def __init__(self, objective: Objective, program: Program, masked: bool, kinks: set[Node]) -> None:
+        """With `masked`, a branch that `where` did not choose passes on 0 even if its own slope is NaN.
+
+        On the `kinks`, the source raises.
+        """
+        self.objective, self.program, self.masked = objective, program, masked
+        self.kinks = kinks
+        self.assumptions = Assumptions(program, objective)
+        self.broadcasts = Broadcasts(program)
+        # Source cannot make these calls, so it carries their results, which hold only for what went in.
+        self.carried = {node for node in program.nodes if node.op is CALL and not _can_call(node)}
+        frozen = {node for node in ancestors([*program.read, *self.carried]) if node.op is INPUT}
+        self.inputs = Inputs(objective, program, frozen)
+        self.names, self.variables = self.inputs.names, self.inputs.variables
+        self._name_results()
+
+    def _name_results(self) -> None:
+        """Whatever has a slope gets a variable. Anything else does if it is named or used twice."""
+        nodes = [node for node in self.program.nodes if node.op is not INPUT]
+        uses = Counter(parent for node in nodes for parent in find(node.args, Node))
+        following = dict(itertools.pairwise(nodes))
+        for node in nodes:
+            # One expression can make several nodes, and its name belongs to the last.
+            last = node not in following or following[node].site != node.site
+            wish = node.site.variable if node.site and last else None
+            if node in self.carried:
+                if node.varies:
+                    raise InputError(f"Standalone source cannot call {node.quote()}.")
+                self.variables[node] = self.inputs.embed(wish or "constant", node.value)
+            elif node.active or wish or (uses[node] > 1 and isinstance(node.value, np.ndarray)):
+                usual = "loss" if node is self.assumptions.result else node.op.noun or node.op.name
+                self.variables[node] = self.names.fresh(wish or ("value" if node.op is CALL else usual))
+
+    def _spell(self, node: Node) -> str:
+        return self.variables.get(node) or f"({self._expression(node)})"
+
+    def _expression(self, node: Node) -> str:
+        if node.op is not CALL:
+            return filled(node.op.forward, spelling.operands(node, self._spell))
+        function, args, kwargs = node.args
+        parts = [literal(arg, self._spell) for arg in args] + [
+            f"{k}={literal(v, self._spell)}" for k, v in kwargs.items()
+        ]
+        return filled(f"{spelling.function_name(function)}({', '.join(parts)})", {})
+
+    def _forward(self, needed: set[str]) -> list[str]:
+        """The steps that lead to the `needed` names, which it adds to, and a guard for each assumption."""
+        steps = []
+        for node in reversed(self.program.nodes):
+            if node in self.kinks:
+                steps.append([self._off_kink(node)])
+                needed |= _words(steps[-1])
+            if node in self.assumptions.about:
+                steps.append(self.assumptions.guards(node, self._spell(node)))
+                needed |= _words(steps[-1])
+            name = self.variables.get(node)
+            if node.op is not INPUT and name in needed and name not in self.inputs.constants:
+                steps.append([f"{name} = {self._expression(node)}"])
+                needed |= _words(steps[-1])
+        return [line for step in reversed(steps) for line in step]
+
+    def _off_kink(self, node: Node) -> str:
+        names = spelling.operands(node, self._spell) | {"out": self._spell(node)}
+        what = f"points off the kink of {node.quote()}, where the chain rule fails"
+        return requirements.require(filled(f"not np.any({node.op.kink})", names), what)
+
+    def _share(self, node: Node, part: Node, rule: str, g: str) -> str:
+        share = filled(rule, spelling.operands(node, self._spell) | {"g": g, "out": self.variables[node]})
+        if not node.op.elementwise:
+            return share
+        if self.masked and re.search(r"\b(x|y|out)\b", rule):
+            share = f"np.where({g} == 0, 0, {share})"
+        if not self.broadcasts.may_stretch(part, node):
+            return share
+        return f"unbroadcast({share}, {self.variables[part]})" if np.ndim(part.value) else f"np.sum({share})"
+
+    def _backward(self) -> list[str]:
+        output = self.assumptions.result
+        adjoint = {output: self.names.fresh(f"d{self.variables.get(output, 'loss')}")}
+        seed = f"np.ones(np.shape({self._spell(output)}))" if np.ndim(output.value) else "1.0"
+        lines = [f"{adjoint[output]} = {seed}"]
+        for node in reversed(self.program.varying):
+            if node not in adjoint or not node.active:
+                continue
+            lines.append(f"# {printable(node.quote().replace('`', ''))}")
+            for arg, rule in zip(node.args, node.op.backward, strict=False):
+                for i, part in enumerate(arg if type(arg) is list else [arg]):
+                    if type(part) is Node and part.active:
+                        share = self._share(node, part, f"({rule})[{i}]" if type(arg) is list else rule, adjoint[node])
+                        if part in adjoint:
+                            share = filled("a + b", {"a": adjoint[part], "b": share})
+                        else:
+                            adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
+                        lines.append(f"{adjoint[part]} = {share}")
+        slopes = [adjoint[node] for node in self.program.params if node in adjoint]
+        return [*lines, "", f"require_slopes({', '.join(slopes)})", f"return {self._result(adjoint)}"]
+
+    def _result(self, adjoint: dict[Node, str]) -> str:
+        leaves = []
+        for block, nodes in zip(self.objective.layout.blocks, self.inputs.leaves, strict=True):
+            parts = [_Source(adjoint.get(node) or f"np.zeros_like({self.variables[node]})") for node in nodes]
+            leaves.append(_Source(f"np.reshape({parts}, {block.shape})") if type(block.original) is list else parts[0])
+        return ", ".join(repr(_builtin(tree)) for tree in self.objective.layout.assemble(leaves).values())
+
+    def notes(self) -> list[str]:
+        notes = self.assumptions.notes()
+        if self.kinks:
+            places = sorted({node.place for node in self.kinks})
+            notes.append(f"The chain rule fails exactly on a kink ({listed(places, 3)}), so this raises there.")
+        if self.program.read:
+            notes.append("Python read the data a row or a number at a time, so this holds only for that data.")
+        if self.carried:
+            places = sorted({node.place for node in self.carried})
+            notes.append(f"This carries the result of a call that it cannot repeat ({listed(places, 3)}).")
+        if self.inputs.pinned:
+            notes.append(f"This holds only for the {listed(self.inputs.pinned)} that it was traced with.")
+        if self.inputs.shared:
+            notes.append(
+                f"The loss also reaches {listed(self.inputs.shared)} another way, such as by a global, so this holds "
+                "only for the traced values. Derive it with a copy as the argument to lift that."
+            )
+        return notes
+
+    def source(self, title: str) -> str:
+        backward = self._backward()
+        needed = _words([*self.inputs.opening, *self.inputs.default_sources.values(), *backward])
+        forward = self._forward(needed)
+        lines = [
+            _docstring(title, self.notes()),
+            *self.inputs.opening,
+            *self.inputs.keyword_guards(needed),
+            "",
+            "# Forward",
+            *forward,
+            "",
+            "# Backward: dx is the slope of the loss with respect to x",
+            *backward,
+        ]
+        function = f"def gradient({self.inputs.signature(needed)}):\n" + textwrap.indent("\n".join(lines), "    ")
+        constants = [f"{name} = {_wrapped(text)}" for name, text in self.inputs.constants.items() if name in needed]
+        if constants:
+            constants.insert(0, "# The data, as it was traced")
+        return copied.module("\n".join(constants), function, self.inputs.arguments.values())
+
+
+def _can_call(node: Node) -> bool:
+    function, args, kwargs = node.args
+    return spelling.function_name(function) is not None and spelling.has_literal([*args, *kwargs.values()])
+
+
+def _docstring(title: str, notes: list[str]) -> str:
+    text = printable("\n\n".join([title, *map(textwrap.fill, notes)])).replace("\\", "\\\\").replace('"', "'")
+    return f'"""{text}\n"""' if notes else f'"""{text}"""'
+
+
+def _words(lines: list[str]) -> set[str]:
+    """The names that these lines use. Comments and messages do not count."""
+    return {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
+
+
+def _wrapped(numbers: str) -> str:
+    if "<U" in numbers:  # text must not be broken across lines
+        return numbers
+    return textwrap.fill(numbers, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
+
+
+def _holds_source(tree: Any) -> bool:
+    return isinstance(tree, _Source) or any(map(_holds_source, trees.items(tree).values()))
+
+
+def _builtin(tree: Any) -> Any:
+    """The same containers in Python's own types, which standalone source can name."""
+    if trees.is_record(tree):  # its fields are source by now, or were never parameters
+        fields = {key: item for key, item in trees.items(tree).items() if _holds_source(item)}
+        return _builtin(fields)
+    if isinstance(tree, dict):
+        return {key: _builtin(item) for key, item in tree.items()}
+    if isinstance(tree, tuple | list):
+        return (list if isinstance(tree, list) else tuple)(map(_builtin, tree))
+    return tree

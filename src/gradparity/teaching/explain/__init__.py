@@ -1,0 +1,1 @@
+"""A loss's forward and backward pass, step by step."""

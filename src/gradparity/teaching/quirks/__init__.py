@@ -1,0 +1,1 @@
+"""Where the frameworks disagree, shown by running them."""
