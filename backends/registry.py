@@ -4,8 +4,8 @@ import importlib.util
 import inspect
 import pkgutil
 import sys
-from collections.abc import Callable, Mapping
-from functools import cache, partial
+from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from gradparity.shared.errors import InputError, one_of
@@ -57,9 +57,9 @@ def install_hint(name: str) -> str:
     return f'run pip install ".[{name}]" in a clone of gradparity, or pip install {name}'
 
 
-def _importing(name: str, run: Callable[[], Any]) -> Any:
+def _importing(name: str, path: str) -> Any:
     try:
-        return run()
+        return pkgutil.resolve_name(path)
     except Exception as error:  # a broken installation can raise anything
         raise InputError(f"The {name} backend fails to import: {type(error).__name__}: {error}") from error
 
@@ -68,13 +68,14 @@ def load(name: str, classes: Mapping[str, str]) -> Any:
     """Import this backend's class from TRAINERS or FRAMEWORKS, and with it the framework."""
     if not _is_there(name):
         raise InputError(f"The {name} backend is not installed: {install_hint(name)}.")
-    return _importing(name, partial(pkgutil.resolve_name, f"gradparity.backends.{classes[name]}"))
+    return _importing(name, f"gradparity.backends.{classes[name]}")
 
 
 def trainer_class(name: str) -> Any:
     if known(name) in TRAINERS:
         return load(name, TRAINERS)
-    found = _importing(name, registered()[name].load if name in registered() else partial(pkgutil.resolve_name, name))
+    point = registered().get(name)
+    found = _importing(name, f"{point.module}:{point.attr}" if point else name)
     if not (isinstance(found, type) and issubclass(found, Trainer)):
         raise InputError(f"The {name} backend is not a class with loss_and_grad, fit and predict.")
     return found
@@ -99,12 +100,9 @@ def get_trainer(
     """`problem` in one backend, as a Trainer. With `mode=None`, each call takes the mode that finishes it soonest."""
     kind = backend if isinstance(backend, type) else trainer_class(backend)
     # Only settings that differ from the defaults are passed, so a simple class need not accept them.
-    settings = {
-        "dtype": (dtype, "float64"),
-        "mode": (mode if hasattr(kind, "modes") else None, None),
-        "device": (device, "cpu"),
-    }
-    chosen = {key: value for key, (value, default) in settings.items() if value != default}
+    settings = {"dtype": dtype, "mode": mode if hasattr(kind, "modes") else None, "device": device}
+    defaults = {"dtype": "float64", "mode": None, "device": "cpu"}
+    chosen = {key: value for key, value in settings.items() if value != defaults[key]}
     if chosen and not hasattr(kind, "modes"):
         try:
             inspect.signature(kind).bind(problem, **chosen)

@@ -1,7 +1,6 @@
 """A quirk as a short program in one framework. The text that is shown is the text that is run."""
 
 import re
-import textwrap
 import warnings
 from typing import Any
 
@@ -63,9 +62,8 @@ def write(framework: str, quirk: Quirk, code: str) -> str:
     """For an optimiser, any lines of `code` after the first run before each step."""
     code, _, each = code.partition("\n")
     template = "result = {code}" if quirk.form == "default" else FORMS[framework][quirk.form]
-    body = template.format(
-        x=quirk.x, code=code, steps=OPTIMIZER_STEPS, each=each and textwrap.indent(each, "    ") + "\n"
-    )
+    each = "".join(f"    {line}\n" for line in each.splitlines())
+    body = template.format(x=quirk.x, code=code, steps=OPTIMIZER_STEPS, each=each)
     imports = [line for name, line in IMPORTS.items() if re.search(rf"(?<![\w.]){name}\.", body)]
     return "\n".join([*imports, "", body, "print(result)"])
 
@@ -74,6 +72,5 @@ def run(snippet: str) -> Array:
     scope: dict[str, Any] = {"print": lambda result: None}
     with warnings.catch_warnings(action="ignore"):
         exec(snippet, scope)
-    return np.asarray(
-        np.asarray(scope["result"].tolist() if hasattr(scope["result"], "tolist") else scope["result"]), float
-    )
+    result = scope["result"]
+    return np.asarray(result.tolist() if hasattr(result, "tolist") else result, float)

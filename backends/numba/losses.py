@@ -1,22 +1,10 @@
 """The three losses of numpy_backend.py, on one Vector of rows. Each turns z into dz in place, and returns the loss."""
 
 import math
-from typing import Any
 
+from gradparity.backends.numba import simd
 from gradparity.backends.numba.compiling import inner
-from gradparity.backends.numba.simd import (
-    exponent,
-    fma,
-    if_equal,
-    if_less,
-    keep,
-    lanes,
-    load,
-    nearest_whole,
-    power_of_two,
-    store,
-    zeros,
-)
+from gradparity.backends.numba.simd import Lanes, Ptr, fma, if_equal, if_less, keep, lanes, load, store, zeros
 
 LN2_HIGH = 0.693359375  # so few bits that its product with a whole number is exact
 LN2_LOW = -2.1219444005469058e-4
@@ -25,20 +13,20 @@ ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(17))
 
 
 @inner
-def exp(x: Any) -> Any:
+def exp(x: Lanes) -> Lanes:
     """For x <= 0: 2**n * exp(r), with n whole and |r| <= ln(2) / 2."""
     terms, least = (14, -700.0) if lanes(x) == 16 else (8, -80.0)  # float64, or float32
     clipped = if_less(x, least, least, x)
-    n = nearest_whole(clipped * (1 / math.log(2)))
+    n = simd.nearest_whole(clipped * (1 / math.log(2)))
     r = fma(n, -LN2_LOW, fma(n, -LN2_HIGH, clipped))
     series = zeros(x)
     for i in range(terms):
         series = fma(series, r, EXP_SERIES[terms - 1 - i])
-    return if_less(x, least, 0.0, series * power_of_two(if_equal(n, n, n, 0.0)))
+    return if_less(x, least, 0.0, series * simd.power_of_two(if_equal(n, n, n, 0.0)))
 
 
 @inner
-def log1p(s: Any) -> Any:
+def log1p(s: Lanes) -> Lanes:
     """For 0 <= s <= 1: 2 atanh(s / (2 + s))."""
     terms = 17 if lanes(s) == 16 else 8
     u = s / (s + 2.0)
@@ -49,7 +37,7 @@ def log1p(s: Any) -> Any:
 
 
 @inner
-def linear(z: Any, y: Any, i: int, k: int, tall: int, rows: int) -> Any:
+def linear(z: Ptr, y: Ptr, i: int, k: int, tall: int, rows: int) -> Lanes:
     loss = zeros(z)
     for c in range(k):
         residual = keep(load(z, c * tall + i) - load(y, c * tall + i), rows)
@@ -59,7 +47,7 @@ def linear(z: Any, y: Any, i: int, k: int, tall: int, rows: int) -> Any:
 
 
 @inner
-def logistic(z: Any, y: Any, i: int, rows: int) -> Any:
+def logistic(z: Ptr, y: Ptr, i: int, rows: int) -> Lanes:
     sign = 1.0 - load(y, i) * 2.0
     u = sign * load(z, i)
     small = exp(if_less(u, 0.0, u, 0.0 - u))
@@ -68,7 +56,7 @@ def logistic(z: Any, y: Any, i: int, rows: int) -> Any:
 
 
 @inner
-def softmax(z: Any, y: Any, i: int, k: int, tall: int, rows: int) -> Any:
+def softmax(z: Ptr, y: Ptr, i: int, k: int, tall: int, rows: int) -> Lanes:
     label, largest = load(y, i), load(z, i)
     for c in range(1, k):
         logit = load(z, c * tall + i)
@@ -83,5 +71,5 @@ def softmax(z: Any, y: Any, i: int, k: int, tall: int, rows: int) -> Any:
     share = 1.0 / total
     for c in range(k):
         store(z, c * tall + i, keep(load(z, c * tall + i) * share - if_equal(label, c, 1.0, 0.0), rows))
-    n = exponent(total)  # total = 2**n * (1 + s)
-    return keep(n * math.log(2) + log1p(total * power_of_two(0.0 - n) - 1.0) - chosen, rows)
+    n = simd.exponent(total)  # total = 2**n * (1 + s)
+    return keep(n * math.log(2) + log1p(total * simd.power_of_two(0.0 - n) - 1.0) - chosen, rows)

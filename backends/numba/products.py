@@ -5,47 +5,35 @@ for each class: `wide` numbers long in W and dW, and `tall` in z. Each function 
 known, so its tests cost nothing.
 """
 
-from typing import Any
-
+from gradparity.backends.numba import simd
 from gradparity.backends.numba.compiling import inner
-from gradparity.backends.numba.simd import (
-    add_quarters_to,
-    fma,
-    lanes,
-    load,
-    load_repeated,
-    load_row_ends,
-    load_rows,
-    load_stretched,
-    prefetch,
-    store,
-    store_quarter_totals,
-    zeros,
-)
+from gradparity.backends.numba.simd import Ptr, fma, lanes, load, store, zeros
+
+Four = tuple[int, int, int, int]  # where four rows begin
 
 
 @inner
-def _dots(pair: bool, X: Any, rows: Any, d: int, W: Any, w: int, wide: int, z: Any, at: int, tall: int) -> None:
+def _dots(pair: bool, X: Ptr, rows: Four, d: int, W: Ptr, w: int, wide: int, z: Ptr, at: int, tall: int) -> None:
     """Four rows' dot products with one class, or with a pair."""
     quarter = lanes(X) // 4
     end = (d - 1) & -quarter  # the rows' ragged ends come first, so that the loop needs no test
-    x = load_row_ends(X, rows, end, d - end)
-    a = x * load_repeated(W, w + end)
-    b = x * load_repeated(W, w + wide + end) if pair else a
+    x = simd.load_row_ends(X, rows, end, d - end)
+    a = x * simd.load_repeated(W, w + end)
+    b = x * simd.load_repeated(W, w + wide + end) if pair else a
     j = 0
     while j < end:
-        x = load_rows(X, rows, j)
-        a = fma(x, load_repeated(W, w + j), a)
+        x = simd.load_rows(X, rows, j)
+        a = fma(x, simd.load_repeated(W, w + j), a)
         if pair:
-            b = fma(x, load_repeated(W, w + wide + j), b)
+            b = fma(x, simd.load_repeated(W, w + wide + j), b)
         j += quarter
-    store_quarter_totals(z, at, a)
+    simd.store_quarter_totals(z, at, a)
     if pair:
-        store_quarter_totals(z, at + tall, b)
+        simd.store_quarter_totals(z, at + tall, b)
 
 
 @inner
-def forward(X: Any, starts: Any, n: int, d: int, k: int, W: Any, wide: int, z: Any, tall: int) -> None:
+def forward(X: Ptr, starts: Ptr, n: int, d: int, k: int, W: Ptr, wide: int, z: Ptr, tall: int) -> None:
     """z = W @ X.T"""
     for i in range(0, n, 4):
         rows = (starts[i], starts[i + 1], starts[i + 2], starts[i + 3])
@@ -57,7 +45,7 @@ def forward(X: Any, starts: Any, n: int, d: int, k: int, W: Any, wide: int, z: A
 
 @inner
 def _strip(
-    pair: bool, c: int, j: int, X: Any, starts: Any, n: int, d: int, dz: Any, tall: int, dW: Any, wide: int
+    pair: bool, c: int, j: int, X: Ptr, starts: Ptr, n: int, d: int, dz: Ptr, tall: int, dW: Ptr, wide: int
 ) -> None:
     """Add the block's share to dW for class c (and the next), and one Vector of columns from j or the rest."""
     at, w = c * tall, c * wide
@@ -68,7 +56,7 @@ def _strip(
         a = b = zeros(X)
         for i in range(n):
             x = load(X, starts[i] + j)
-            prefetch(X, ahead + i * line)
+            simd.prefetch(X, ahead + i * line)
             a = fma(x, dz[at + i], a)
             if pair:
                 b = fma(x, dz[at + tall + i], b)
@@ -79,17 +67,17 @@ def _strip(
     for column in range(j, d, lanes(X) // 4):  # too few columns to fill a Vector, so four rows fill it
         a = b = zeros(X)
         for i in range(0, n, 4):
-            x = load_row_ends(X, (starts[i], starts[i + 1], starts[i + 2], starts[i + 3]), column, d - column)
-            a = fma(x, load_stretched(dz, at + i), a)
+            x = simd.load_row_ends(X, (starts[i], starts[i + 1], starts[i + 2], starts[i + 3]), column, d - column)
+            a = fma(x, simd.load_stretched(dz, at + i), a)
             if pair:
-                b = fma(x, load_stretched(dz, at + tall + i), b)
-        add_quarters_to(dW, w + column, a)
+                b = fma(x, simd.load_stretched(dz, at + tall + i), b)
+        simd.add_quarters_to(dW, w + column, a)
         if pair:
-            add_quarters_to(dW, w + wide + column, b)
+            simd.add_quarters_to(dW, w + wide + column, b)
 
 
 @inner
-def backward(X: Any, starts: Any, n: int, d: int, k: int, dz: Any, tall: int, dW: Any, wide: int) -> None:
+def backward(X: Ptr, starts: Ptr, n: int, d: int, k: int, dz: Ptr, tall: int, dW: Ptr, wide: int) -> None:
     """dW += dz @ X"""
     for j in range(0, d, lanes(X)):
         for c in range(0, k - 1, 2):

@@ -6,7 +6,7 @@ It is used either as one long run of numbers, or as four *quarters* that belong 
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -14,6 +14,10 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 BYTES = 128
 I32 = ir.IntType(32)
+
+# These exist only while compiling, so Python has no classes for them.
+Lanes: TypeAlias = Any  # a value of the type Vector
+Ptr: TypeAlias = Any  # to an array's first number
 
 
 class Vector(types.Type):
@@ -46,6 +50,13 @@ class _Emitter:
     def join(self, quarters: list[Any]) -> Any:
         halves = [self.shuffle(a, range(2 * self.quarter), b) for a, b in (quarters[:2], quarters[2:])]
         return self.shuffle(halves[0], range(self.lanes), halves[1])
+
+    def folded(self, v: Any, lanes: int) -> Any:
+        """Add one half to the other, until this many lanes are left."""
+        while v.type.count > lanes:
+            half = v.type.count // 2
+            v = self.b.fadd(self.shuffle(v, range(half)), self.shuffle(v, range(half, 2 * half)))
+        return v
 
     def call(self, name: str, result: Any, *args: Any) -> Any:
         kind = ir.FunctionType(result, [arg.type for arg in args])
@@ -89,7 +100,8 @@ def instruction(result: str = "vector", numbers_are_lanes: bool = False, name: A
             return {"vector": vector, "number": vector.dtype, "count": types.intp, "nothing": types.none}[result]
 
         def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            emitter = _Emitter(context, builder, vector := _vector_for(signature.args))
+            vector = _vector_for(signature.args)
+            emitter = _Emitter(context, builder, vector)
             values = [
                 emitter.repeat(context.cast(builder, value, kind, vector.dtype), vector.lanes)
                 if numbers_are_lanes and isinstance(kind, types.Number)
@@ -117,54 +129,50 @@ def pointer(context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), lambda c, b, signature, args: c.make_array(array)(c, b, args[0]).data
 
 
-for _operator, _name in {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}.items():
-    instruction(numbers_are_lanes=True, name=_operator)((lambda op: lambda e, a, b: getattr(e.b, op)(a, b))(_name))
+instruction(numbers_are_lanes=True, name=operator.add)(lambda e, a, b: e.b.fadd(a, b))
+instruction(numbers_are_lanes=True, name=operator.sub)(lambda e, a, b: e.b.fsub(a, b))
+instruction(numbers_are_lanes=True, name=operator.mul)(lambda e, a, b: e.b.fmul(a, b))
+instruction(numbers_are_lanes=True, name=operator.truediv)(lambda e, a, b: e.b.fdiv(a, b))
 
 
 @instruction(numbers_are_lanes=True)
-def fma(e: Any, a: Any, b: Any, c: Any) -> Any:
+def fma(e: _Emitter, a: Lanes, b: Lanes, c: Lanes) -> Any:
     """a * b + c, in one instruction where the processor has it."""
     return e.call(f"llvm.fmuladd.v{e.lanes}f{e.vector.dtype.bitwidth}", a.type, a, b, c)
 
 
 @instruction(numbers_are_lanes=True)
-def if_less(e: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+def if_less(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Any:
     return e.b.select(e.b.fcmp_ordered("<", a, b), yes, no)
 
 
 @instruction(numbers_are_lanes=True)
-def if_equal(e: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+def if_equal(e: _Emitter, a: Lanes, b: Lanes, yes: Lanes, no: Lanes) -> Any:
     return e.b.select(e.b.fcmp_ordered("==", a, b), yes, no)
 
 
 @instruction()
-def keep(e: Any, v: Any, count: Any) -> Any:
+def keep(e: _Emitter, v: Lanes, count: Any) -> Any:
     """The first `count` lanes, and zeros."""
     return e.b.select(e.first(count, e.lanes), v, v.type(None))
 
 
 @instruction()
-def nearest_whole(e: Any, v: Any) -> Any:
+def nearest_whole(e: _Emitter, v: Lanes) -> Any:
     return e.call(f"llvm.rint.v{e.lanes}f{e.vector.dtype.bitwidth}", v.type, v)
 
 
 @instruction()
-def power_of_two(e: Any, n: Any) -> Any:
+def power_of_two(e: _Emitter, n: Lanes) -> Any:
     """2**n for whole n, written straight into the exponent's bits."""
     whole, mantissa, bias = e.bits()
     n = e.b.fptosi(n, ir.VectorType(I32, e.lanes))
-    return e.b.bitcast(
-        e.b.shl(e.b.add(n if n.type == whole else e.b.sext(n, whole), bias), mantissa), ir.VectorType(e.scalar, e.lanes)
-    )
+    wide = n if n.type == whole else e.b.sext(n, whole)
+    return e.b.bitcast(e.b.shl(e.b.add(wide, bias), mantissa), ir.VectorType(e.scalar, e.lanes))
 
 
 @instruction()
-def exponent(e: Any, v: Any) -> Any:
+def exponent(e: _Emitter, v: Lanes) -> Any:
     """floor(log2(v)) for positive v, read from the exponent's bits."""
     whole, mantissa, bias = e.bits()
     n, small = e.b.sub(e.b.lshr(e.b.bitcast(v, whole), mantissa), bias), ir.VectorType(I32, e.lanes)
@@ -172,78 +180,76 @@ def exponent(e: Any, v: Any) -> Any:
 
 
 @instruction("count")
-def lanes(e: Any, like: Any) -> Any:
+def lanes(e: _Emitter, like: _Emitter) -> Any:
     return e.context.get_constant(types.intp, e.lanes)
 
 
 @instruction()
-def zeros(e: Any, like: Any) -> Any:
+def zeros(e: _Emitter, like: _Emitter) -> Any:
     return ir.VectorType(e.scalar, e.lanes)(None)
 
 
 @instruction()
-def load(e: Any, p: Any, i: Any) -> Any:
+def load(e: _Emitter, p: Ptr, i: Any) -> Any:
     return e.load(p, i, e.lanes)
 
 
 @instruction("nothing")
-def store(e: Any, p: Any, i: Any, v: Any) -> Any:
+def store(e: _Emitter, p: Ptr, i: Any, v: Lanes) -> Any:
     e.b.store(v, e.address(p, i, e.lanes), align=1)
 
 
 @instruction("nothing")
-def prefetch(e: Any, p: Any, i: Any) -> Any:
+def prefetch(e: _Emitter, p: Ptr, i: Any) -> Any:
     """Start fetching p[i] from memory. Any address is safe."""
     e.call("llvm.prefetch.p0", ir.VoidType(), e.b.bitcast(e.b.gep(p, [i]), cgutils.voidptr_t), I32(0), I32(2), I32(1))
 
 
 @instruction("number")
-def total(e: Any, v: Any) -> Any:
-    while (n := v.type.count) > 1:
-        v = e.b.fadd(e.shuffle(v, range(n // 2)), e.shuffle(v, range(n // 2, n)))
-    return e.b.extract_element(v, I32(0))
+def total(e: _Emitter, v: Lanes) -> Any:
+    return e.b.extract_element(e.folded(v, 1), I32(0))
 
 
 # The same 128 bytes as four quarters
 
 
-def _rows(e: Any, p: Any, starts: Any, j: Any, count: Any) -> Any:
+def _rows(e: _Emitter, p: Ptr, starts: Any, j: Any, count: Any) -> Any:
     return e.join([e.load(p, e.b.add(start, j), e.quarter, count) for start in cgutils.unpack_tuple(e.b, starts)])
 
 
 @instruction()
-def load_rows(e: Any, p: Any, starts: Any, j: Any) -> Any:
+def load_rows(e: _Emitter, p: Ptr, starts: Any, j: Any) -> Any:
     """A quarter from each of four rows, at column j."""
     return _rows(e, p, starts, j, None)
 
 
 @instruction()
-def load_row_ends(e: Any, p: Any, starts: Any, j: Any, count: Any) -> Any:
+def load_row_ends(e: _Emitter, p: Ptr, starts: Any, j: Any, count: Any) -> Any:
     """The same, reading at most `count` numbers of each row."""
     return _rows(e, p, starts, j, count)
 
 
 @instruction()
-def load_repeated(e: Any, p: Any, i: Any) -> Any:
+def load_repeated(e: _Emitter, p: Ptr, i: Any) -> Any:
     """One quarter, four times."""
     return e.join([e.load(p, i, e.quarter)] * 4)
 
 
 @instruction()
-def load_stretched(e: Any, p: Any, i: Any) -> Any:
+def load_stretched(e: _Emitter, p: Ptr, i: Any) -> Any:
     """Four numbers, each filling a quarter."""
     return e.join([e.repeat(e.b.load(e.b.gep(p, [e.b.add(i, i.type(r))])), e.quarter) for r in range(4)])
 
 
 @instruction("nothing")
-def store_quarter_totals(e: Any, p: Any, i: Any, v: Any) -> Any:
+def store_quarter_totals(e: _Emitter, p: Ptr, i: Any, v: Lanes) -> Any:
     """p[i + r] = the total of quarter r."""
     q = e.quarter
     parts = [e.shuffle(v, range(r * q, (r + 1) * q)) for r in range(4)]
     if q == 8:
         parts = [e.b.fadd(e.shuffle(part, range(4)), e.shuffle(part, range(4, 8))) for part in parts]
 
-    def merged(a: Any, b: Any, left: list[int], right: list[int]) -> Any:
+    def merged(a: Lanes, b: Lanes, left: list[int], right: list[int]) -> Any:
         return e.b.fadd(e.shuffle(a, left, b), e.shuffle(a, right, b))
 
     pairs = [merged(a, b, [0, 4, 2, 6], [1, 5, 3, 7]) for a, b in (parts[:2], parts[2:])]
@@ -251,8 +257,6 @@ def store_quarter_totals(e: Any, p: Any, i: Any, v: Any) -> Any:
 
 
 @instruction("nothing")
-def add_quarters_to(e: Any, p: Any, i: Any, v: Any) -> Any:
+def add_quarters_to(e: _Emitter, p: Ptr, i: Any, v: Lanes) -> Any:
     """p[i : i + quarter] += the sum of the four quarters."""
-    while (n := v.type.count) > e.quarter:
-        v = e.b.fadd(e.shuffle(v, range(n // 2)), e.shuffle(v, range(n // 2, n)))
-    e.b.store(e.b.fadd(v, e.load(p, i, e.quarter)), e.address(p, i, e.quarter), align=1)
+    e.b.store(e.b.fadd(e.folded(v, e.quarter), e.load(p, i, e.quarter)), e.address(p, i, e.quarter), align=1)

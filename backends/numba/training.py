@@ -1,12 +1,14 @@
 """The whole training loop as one compiled function: a single pass over the rows for each step."""
 
 from functools import partial
-from typing import Any
 
 from gradparity.backends.numba import handover, losses, products
 from gradparity.backends.numba.compiling import cached, inner
-from gradparity.backends.numba.simd import lanes, load, pointer, store, total, zeros
+from gradparity.backends.numba.simd import Ptr, lanes, load, pointer, store, total, zeros
 from gradparity.shared.training import updates
+from gradparity.shared.types import Array
+
+Space = tuple[Array, ...]  # scratch arrays, with a part of each for every thread
 
 LINEAR, LOGISTIC, SOFTMAX = range(3)
 KERNELS = {"linear": LINEAR, "logistic": LOGISTIC, "softmax": SOFTMAX}
@@ -18,7 +20,9 @@ _descent, _momentum, _nesterov, _scaled, _adam = (inner(f, fastmath={"afn", "nsz
 
 
 @partial(inner, forceinline=False)
-def _share(part: int, X: Any, y: Any, rows: Any, n: int, model: int, backward: bool, W: Any, space: Any) -> None:
+def _share(
+    part: int, X: Array, y: Array, rows: Array, n: int, model: int, backward: bool, W: Array, space: Space
+) -> None:
     """One thread's rows: their summed loss, and their summed gradient. The intercept is W's last column."""
     dWs, zs, targets, offsets, sums = space
     (parts, k, wide), d, tall, outputs = dWs.shape, X.shape[1], zs.shape[2], y.shape[1]
@@ -61,7 +65,7 @@ def _share(part: int, X: Any, y: Any, rows: Any, n: int, model: int, backward: b
 
 
 @inner
-def _batch(batches: Any, t: int, all_rows: int) -> tuple[Any, int]:
+def _batch(batches: Array, t: int, all_rows: int) -> tuple[Array, int]:
     """The rows of step t (none stands for all), and how many they are."""
     rows = batches[t if batches.shape[1] else 0]
     n = len(rows) or all_rows
@@ -71,7 +75,7 @@ def _batch(batches: Any, t: int, all_rows: int) -> tuple[Any, int]:
 
 
 @inner
-def _update(kind: int, size: int, w: Any, g: Any, m: Any, v: Any, c: Any) -> None:
+def _update(kind: int, size: int, w: Ptr, g: Ptr, m: Ptr, v: Ptr, c: Ptr) -> None:
     if kind == 0:
         one = (c[0],)
         for j in range(size):
@@ -93,19 +97,19 @@ def _update(kind: int, size: int, w: Any, g: Any, m: Any, v: Any, c: Any) -> Non
 @cached
 def train(
     thread: int,
-    board: Any,
-    X: Any,
-    y: Any,
+    board: Array,
+    X: Array,
+    y: Array,
     model: int,
     mean: bool,
     l2: float,
     intercept: bool,
     kind: int,
-    state: Any,
-    table: Any,
-    batches: Any,
-    space: Any,
-    curve: Any,
+    state: Array,
+    table: Array,
+    batches: Array,
+    space: Space,
+    curve: Array,
 ) -> None:
     """A step for each entry of `curve`. state[0] is W, and the rest is the optimiser's memory.
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,9 +88,7 @@ class Replay(ABC):
     def _arguments(self, node: Node) -> list[Any]:
         """Arrays that do not vary become tensors once, here. Options stay plain Python."""
         count = node.op.array_count
-        args = [
-            [self._array(part) for part in arg] if type(arg) is list else self._array(arg) for arg in node.args[:count]
-        ]
+        args = [self._array(arg) for arg in node.args[:count]]
         options = substitute(substitute(node.args[count:], Node, lambda n: n.value), np.integer, int)
         if node.op in (INDEX, ASSIGN):
             options = (self._positions(node, options[0]),)
@@ -99,6 +97,8 @@ class Replay(ABC):
         return [*args, *options]
 
     def _array(self, arg: Any) -> Any:
+        if type(arg) is list:
+            return [self._array(part) for part in arg]
         if type(arg) is not Node:
             return self.tensors([arg])[0]
         if _is_replayed(arg):
@@ -126,11 +126,10 @@ class Replay(ABC):
         return self.modules["where"](written, self.gather(y, source), x)
 
 
-class _Result:
+class _Result(NamedTuple):
     """Stands for an earlier step's result."""
 
-    def __init__(self, key: int) -> None:
-        self.key = key
+    key: int
 
 
 def _is_replayed(node: Node) -> bool:

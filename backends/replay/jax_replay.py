@@ -31,10 +31,8 @@ class JaxReplay(Replay):
             values = self.forward(moved, lambda node, value: value + zeros[id(node)] if node.active else value)
             return values[id(self.program.output)].sum(), values
 
-        active = [node for node in self.program.nodes if node.active]
-        grads, values = jax.jit(jax.grad(nudged, has_aux=True))(
-            {id(n): jnp.zeros(n.value.shape, self.adapter.dtype) for n in active}
-        )
+        zeros = {id(n): jnp.zeros(n.value.shape, self.adapter.dtype) for n in self.program.nodes if n.active}
+        grads, values = jax.jit(jax.grad(nudged, has_aux=True))(zeros)
         return self.by_node(values), self.by_node(grads)
 
     def recording(self, params: Sequence[Array]) -> tuple[list[str], list[str]]:

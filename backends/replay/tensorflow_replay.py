@@ -63,9 +63,8 @@ class TensorFlowReplay(Replay):
             tape.watch(params)
             values = self.forward(params, lambda node, value: tf.identity(value))
         grads = tape.gradient(values[id(self.program.output)], values)
-        return self.by_node(values), self.by_node(
-            {k: tf.convert_to_tensor(g) for k, g in grads.items() if g is not None}
-        )
+        dense = {key: tf.convert_to_tensor(g) for key, g in grads.items() if g is not None}
+        return self.by_node(values), self.by_node(dense)
 
     def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
         graph = graph_of(self.value_and_grad, [params], xla=False).graph

@@ -1,5 +1,6 @@
 """What each step of a run uses: its coefficients and its rows. Every backend follows the same plan."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,7 +25,9 @@ class Stage:
 
     def rows(self) -> list[Array]:
         """The rows of the data in each mini-batch."""
-        return [] if self.batches is None else [row if row[-1] >= 0 else row[row >= 0] for row in self.batches]
+        if self.batches is None:
+            return []
+        return [row if row[-1] >= 0 else row[row >= 0] for row in self.batches]
 
     def padded(self, length: int) -> "Stage":
         """Grown to `length` unused steps, because a compiled loop takes arrays of one shape only."""
@@ -50,9 +53,8 @@ class Plan:
         self.batch_size = n if batch_size is None else min(n, whole_number("batch_size", batch_size, 1))
         self.full_batch = self.batch_size == n
         self.work = self.batch_size * (d + 10) * problem.n_outputs  # about the operations in one step
-        self.stage_length = max(
-            16, min(8192, 10**9 // self.work, 8192 if self.full_batch else 2**18 // self.batch_size)
-        )
+        longest = 8192 if self.full_batch else min(8192, 2**18 // self.batch_size)  # its table of rows stays small
+        self.stage_length = max(16, min(longest, 10**9 // self.work))
 
     def stages(self, length: int | None = None) -> Iterator[Stage]:
         length = length or self.stage_length
@@ -70,7 +72,7 @@ class Plan:
     def _epochs(self, rng: np.random.Generator, batches: int) -> Array:
         """At least this many batches, from whole epochs that each shuffle the rows afresh."""
         n = len(self.problem.X)
-        per_epoch = -(-n // self.batch_size)
-        table = np.full((-(-batches // per_epoch), per_epoch * self.batch_size), -1, np.int32)
+        per_epoch = math.ceil(n / self.batch_size)
+        table = np.full((math.ceil(batches / per_epoch), per_epoch * self.batch_size), -1, np.int32)
         table[:, :n] = rng.permuted(np.broadcast_to(np.arange(n), (len(table), n)), axis=1)
         return table.reshape(-1, self.batch_size)
