@@ -13,7 +13,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any
 
 _OURS = (str(Path(__file__).parent), *sys.modules["gradparity"].__path__)  # two places in an editable install
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
@@ -26,13 +25,13 @@ _ADOPTED: ContextVar[tuple[str, ...]] = ContextVar("adopted", default=())
 
 
 @contextmanager
-def adopting(function: Any) -> Iterator[None]:
+def adopting(function: object) -> Iterator[None]:
     """Count the package that `function` comes from as the user's, even if it is installed."""
     name = getattr(function, "__module__", None) or ""
     package = name.partition(".")[0]
     if package == "gradparity":  # only the function's own folder, of models or sample losses: the rest is the tracer
-        name = name.rpartition(".")[0]
-    module = sys.modules.get(name if package == "gradparity" else package)
+        package = name.rpartition(".")[0]
+    module = sys.modules.get(package)
     folders = [os.path.join(folder, "") for folder in getattr(module, "__path__", ())]
     files = folders or [getattr(module, "__file__", "")]
     foreign = package in _FOREIGN or package in sys.stdlib_module_names

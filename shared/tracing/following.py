@@ -5,7 +5,7 @@ from functools import cache
 from operator import attrgetter
 
 from gradparity.shared.tracing import functions, shaping
-from gradparity.shared.tracing.tape import Followed
+from gradparity.shared.types import Function
 
 RULES = {
     "numpy": functions.NUMPY | shaping.NUMPY,
@@ -15,16 +15,16 @@ RULES = {
 }
 
 
-def followed() -> Followed:
+def followed() -> dict[object, Function]:
     """The user's code has already run, so it cannot need a module that is not loaded."""
     return _followed_in(tuple(module for module in RULES if module in sys.modules))
 
 
 @cache
-def _followed_in(modules: tuple[str, ...]) -> Followed:
+def _followed_in(modules: tuple[str, ...]) -> dict[object, Function]:
     by_function = {}
     for module in modules:
         for name, rule in RULES[module].items():
             if hasattr(sys.modules[module], name.partition(".")[0]):  # some of the tables' rows are another module's
                 by_function[attrgetter(name)(sys.modules[module])] = rule
-    return Followed(by_function, shaping.ATTRIBUTES)
+    return by_function

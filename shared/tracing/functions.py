@@ -7,7 +7,7 @@ and the loss then goes to the numerical oracle.
 import math
 import string
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,25 +15,27 @@ from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import OPERATIONS
 from gradparity.shared.autodiff.program import find, substitute
 from gradparity.shared.tracing import facts
-from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call, operand, value_of
-from gradparity.shared.types import Function
+from gradparity.shared.tracing.traced import Dtype, Traced, apply, as_it_is, call, operand, value_of
+from gradparity.shared.types import Function, Tensor
+
+Axis: TypeAlias = int | tuple[int, ...] | Traced | None
 
 
-def as_option(x: Any) -> Any:
+def as_option(x: object) -> Any:
     """An option such as an axis, as an ordinary value."""
     return substitute(x, Traced, lambda t: t.tape.reveal(t.node))
 
 
-def arrays(*items: Any) -> list[Any]:
+def arrays(*items: Tensor) -> list[Tensor]:
     tape = find(items, Traced)[0].tape
     return [operand(item, tape) for item in items]
 
 
-def ndim(x: Any) -> int:
+def ndim(x: Tensor) -> int:
     return np.ndim(x.node.value if type(x) is Traced else x)
 
 
-def _reduce(name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+def _reduce(name: str, x: Tensor, axis: Axis = None, dtype: Dtype = None, *, keepdims: bool = False) -> Tensor:
     (x,) = arrays(x)
     if dtype is not None:
         x = x.astype(dtype)
@@ -46,16 +48,16 @@ def _reduce(name: str, x: Any, axis: Any = None, dtype: Any = None, *, keepdims:
     return result
 
 
-def _varies(*items: Any) -> bool:
+def _varies(*items: Tensor) -> bool:
     return any(x.node.varies for x in find(items, Traced))
 
 
-def _real(x: Any) -> Any:
+def _real(x: Tensor) -> Tensor:
     """Data as floats, so that small integers do not overflow in a step that NumPy itself would not take."""
     return x.astype(float) if type(x) is Traced and not x.node.active else x
 
 
-def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def _nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
     (x,) = arrays(x)
     if _varies(nan, posinf, neginf):
         x.tape.refuse("it fills gaps with a value that depends on the parameters")
@@ -63,21 +65,21 @@ def _nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, n
     return cleaned if copy or not x.ndim else x.update(cleaned)
 
 
-def _fill_gaps(x: Any, filling: float) -> Any:
+def _fill_gaps(x: Tensor, filling: float) -> Tensor:
     """x with `filling` in the place of NaN."""
     return apply("nan_to_num", x, filling, np.inf, -np.inf)
 
 
-def _nansum(x: Any, *args: Any, **options: Any) -> Any:
+def _nansum(x: Tensor, *args: Tensor, **options: Any) -> Tensor:
     return _reduce("sum", _fill_gaps(x, 0.0), *args, **options)
 
 
-def _nanmean(x: Any, *args: Any, **options: Any) -> Any:
+def _nanmean(x: Tensor, *args: Tensor, **options: Any) -> Tensor:
     present = apply("logical_not", apply("isnan", x))
     return _nansum(x, *args, **options) / _reduce("sum", present, *args, **options)
 
 
-def _skipping_gaps(name: str, loser: float, x: Any, y: Any) -> Any:
+def _skipping_gaps(name: str, loser: float, x: Tensor, y: Tensor) -> Tensor:
     """fmax and fmin: where one argument is NaN, the other wins."""
     x, y = arrays(x, y)
     if type(x) is not Traced:
@@ -88,17 +90,17 @@ def _skipping_gaps(name: str, loser: float, x: Any, y: Any) -> Any:
     return winner
 
 
-def _cumsum(x: Any, axis: Any = None) -> Any:
+def _cumsum(x: Tensor, axis: Axis = None) -> Tensor:
     if axis is None:
         return apply("cumsum", np.ravel(x), 0)
     return apply("cumsum", x, as_option(axis))
 
 
-def _power(x: Any, y: Any) -> Any:
+def _power(x: Tensor, y: Tensor) -> Tensor:
     return apply("square", x) if type(y) is int and y == 2 else apply("power", x, y)
 
 
-def _logic(symbol: str, bitwise: Any, logical: str, *args: Any) -> Any:
+def _logic(symbol: str, bitwise: Function, logical: str, *args: Tensor) -> Tensor:
     """&, | and ~ are logic on truth values, and bit twiddling on anything else."""
     args = tuple(arrays(*args))
     traced = find(args, Traced)
@@ -114,13 +116,13 @@ def _logic(symbol: str, bitwise: Any, logical: str, *args: Any) -> Any:
     return apply(logical, *args)
 
 
-def _remainder(x: Any, y: Any) -> Any:
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
     if _varies(x, y):
         return x - y * apply("floor", x / y)
     return as_option(x) % as_option(y)
 
 
-def _polyval(p: Any, x: Any) -> Any:
+def _polyval(p: Tensor, x: Tensor) -> Tensor:
     total, *rest = p
     if not rest:  # a constant still has a value for each x
         return total + 0 * x
@@ -129,25 +131,26 @@ def _polyval(p: Any, x: Any) -> Any:
     return total
 
 
-def _clip(x: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def _clip(x: Tensor, a_min: Tensor = None, a_max: Tensor = None, *, min: Tensor = None, max: Tensor = None) -> Tensor:
     for name, bounds in (("maximum", (a_min, min)), ("minimum", (a_max, max))):
         for bound in bounds:
-            x = x if bound is None else apply(name, x, bound)
+            if bound is not None:
+                x = apply(name, x, bound)
     return x
 
 
-def _where(condition: Any, *choices: Any) -> Any:
+def _where(condition: Tensor, *choices: Tensor) -> Tensor:
     return apply("where", *choices, condition) if choices else np.nonzero(condition)
 
 
-def _var(x: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
+def _var(x: Tensor, axis: Axis = None, *, ddof: int = 0, keepdims: bool = False) -> Tensor:
     (x,) = arrays(x)
     squares = apply("square", x - _reduce("mean", x, axis, keepdims=True))
     variance = _reduce("mean", squares, axis, keepdims=keepdims)
     return variance * (x.size / (x.size - ddof * variance.size)) if ddof else variance
 
 
-def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
+def _average(x: Tensor, axis: Any = None, weights: Tensor = None) -> Tensor:
     if weights is None:
         return _reduce("mean", x, axis)
     x, weights = arrays(x, weights)
@@ -156,8 +159,9 @@ def _average(x: Any, axis: Any = None, weights: Any = None) -> Any:
     return np.sum(x * weights, axis) / np.sum(weights, axis)
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
-    (x,), ord = arrays(x), as_option(ord)
+def _norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
+    (x,) = arrays(x)
+    ord = as_option(ord)
     of_vectors = isinstance(axis, int) or x.ndim == 1
     if ord in (None, "fro") or (ord == 2 and of_vectors):
         return apply("sqrt", _reduce("sum", apply("square", x), axis, keepdims=keepdims))
@@ -168,25 +172,27 @@ def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> 
     return _reduce("sum", abs(x) ** ord, axis, keepdims=keepdims) ** (1 / ord)
 
 
-def _softmax(x: Any, axis: Any = None) -> Any:
+def _softmax(x: Tensor, axis: Axis = None) -> Tensor:
     e = apply("exp", x - _reduce("max", x, axis, keepdims=True))
     return e / _reduce("sum", e, axis, keepdims=True)
 
 
-def _contract(x: Any, y: Any, a: str, b: str, out: str) -> Any:
+def _contract(x: Tensor, y: Tensor, a: str, b: str, out: str) -> Tensor:
     return apply("einsum", x, y, f"{a},{b}->{out}", f"{out},{b}->{a}", f"{out},{a}->{b}")
 
 
-def _einsum(spec: str, *operands: Any, optimize: Any = False) -> Any:
+def _einsum(spec: str, *operands: Tensor, optimize: object = False) -> Tensor:
     terms, arrow, out = spec.replace(" ", "").partition("->")
     labels, xs = terms.split(","), arrays(*operands)
     if "." in spec or any(len(set(label)) < len(label) for label in labels):
         find(xs, Traced)[0].tape.refuse("the tracer has no rule for einsum with an ellipsis or a repeated index")
-    out = out if arrow else "".join(sorted(c for c in set(terms) - {","} if terms.count(c) == 1))
+    if not arrow:
+        out = "".join(sorted(c for c in set(terms) - {","} if terms.count(c) == 1))
     for i, label in enumerate(labels):  # an index that nothing else uses is a plain sum
         lone = tuple(k for k, c in enumerate(label) if (terms + out).count(c) == 1)
         if lone:
-            xs[i], labels[i] = np.sum(xs[i], lone), "".join(c for k, c in enumerate(label) if k not in lone)
+            xs[i] = np.sum(xs[i], lone)
+            labels[i] = "".join(c for k, c in enumerate(label) if k not in lone)
     x, a = xs[0], labels[0]
     for i in range(1, len(xs)):
         kept = "".join(c for c in dict.fromkeys(a + labels[i]) if c in out + "".join(labels[i + 1 :]))
@@ -194,7 +200,7 @@ def _einsum(spec: str, *operands: Any, optimize: Any = False) -> Any:
     return x if a == out else np.transpose(x, [a.index(c) for c in out])
 
 
-def _tensordot(x: Any, y: Any, axes: Any = 2) -> Any:
+def _tensordot(x: Tensor, y: Tensor, axes: Any = 2) -> Tensor:
     x, y = arrays(x, y)
     left, right = (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
     a, b = string.ascii_lowercase[: ndim(x)], list(string.ascii_uppercase[: ndim(y)])
@@ -203,30 +209,31 @@ def _tensordot(x: Any, y: Any, axes: Any = 2) -> Any:
     return _contract(x, y, a, "".join(b), "".join(c for c in a + "".join(b) if (c in a) != (c in b)))
 
 
-def _matmul(x: Any, y: Any) -> Any:
+def _matmul(x: Tensor, y: Tensor) -> Tensor:
     x, y = arrays(x, y)
     name = {(1, 1): "inner", (2, 1): "matvec", (1, 2): "vecmat", (2, 2): "matmul"}.get((x.ndim, y.ndim))
     if name is None:
         batch = string.ascii_uppercase[: max(x.ndim, y.ndim) - 2]
-        i, k = "i" * (x.ndim > 1), "k" * (y.ndim > 1)
+        i = "i" if x.ndim > 1 else ""
+        k = "k" if y.ndim > 1 else ""
         a, b = (batch[len(batch) - max(z.ndim - 2, 0) :] for z in (x, y))
         return _contract(x, y, f"{a}{i}j", f"{b}j{k}", batch + i + k)
     product = apply(name, x, y)
     return product.tape.follow[np.asmatrix](product) if x.matrix or y.matrix else product
 
 
-def _dot(x: Any, y: Any) -> Any:
+def _dot(x: Tensor, y: Tensor) -> Tensor:
     x, y = arrays(x, y)
     if not (ndim(x) and ndim(y)):
         return apply("multiply", x, y)
     return _matmul(x, y) if y.ndim <= 2 else _tensordot(x, y, (-1, -2))
 
 
-def _slogdet(x: Any) -> Any:
+def _slogdet(x: Tensor) -> Tensor:
     return call(kernels.determinant_sign, (x,), {}, x.tape), apply("logdet", x)
 
 
-def _solve(a: Any, b: Any, *, assume_a: str | None = None, transposed: bool = False, **hints: Any) -> Any:
+def _solve(a: Tensor, b: Tensor, *, assume_a: str | None = None, transposed: bool = False, **hints: object) -> Tensor:
     a, b = arrays(a, b)
     if assume_a in ("sym", "symmetric", "her", "hermitian", "pos", "positive definite"):
         a.tape.assume(facts.SYMMETRY, a.node)  # SciPy then reads only one triangle
@@ -235,14 +242,14 @@ def _solve(a: Any, b: Any, *, assume_a: str | None = None, transposed: bool = Fa
     return _matmul(np.linalg.inv(np.swapaxes(a, -1, -2) if transposed else a), b)
 
 
-def _diff(x: Any, n: int = 1, axis: int = -1) -> Any:
+def _diff(x: Tensor, n: int = 1, axis: int = -1) -> Tensor:
     before = (slice(None),) * (axis % x.ndim)
     for _ in range(n):
         x = x[(*before, slice(1, None))] - x[(*before, slice(-1))]
     return x
 
 
-def _xlog(log: str, edge: float, x: Any, y: Any) -> Any:
+def _xlog(log: str, edge: float, x: Tensor, y: Tensor) -> Tensor:
     """x * log(y), but 0 where x is 0, even if y is at or past the `edge` of the log's domain."""
     x, y = arrays(x, y)
     skipped = x == 0
@@ -251,7 +258,7 @@ def _xlog(log: str, edge: float, x: Any, y: Any) -> Any:
     return x * apply(log, apply("where", 1.0, y, skipped))
 
 
-def _same(x: Any) -> Any:
+def _same(x: Tensor) -> Tensor:
     """For functions that leave real numbers alone."""
     return arrays(x)[0].copy()
 

@@ -1,5 +1,6 @@
 """NumPy's functions and methods that build, convert and rearrange arrays, in the operations of the table."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -10,15 +11,15 @@ from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.program import Node
 from gradparity.shared.tracing import facts
 from gradparity.shared.tracing.functions import arrays, as_option, ndim
-from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call
-from gradparity.shared.types import Function
+from gradparity.shared.tracing.traced import Dtype, Traced, apply, as_it_is, call
+from gradparity.shared.types import Function, Tensor
 
 
-def _cast(x: Any, dtype: Any) -> Any:
+def _cast(x: Tensor, dtype: Dtype) -> Tensor:
     return apply("cast", x, None if dtype is None else np.dtype(dtype).name)
 
 
-def _needs_cast(node: Node, dtype: Any) -> bool:
+def _needs_cast(node: Node, dtype: Dtype) -> bool:
     if not isinstance(node.value, np.ndarray | np.generic):
         return True
     if dtype is None:
@@ -28,7 +29,7 @@ def _needs_cast(node: Node, dtype: Any) -> bool:
     return np.dtype(dtype) != node.value.dtype or not (node.active or is_literal)
 
 
-def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 0, order: Any = None) -> Any:
+def _array(x: Tensor, dtype: Dtype = None, *, copy: bool | None = True, ndmin: int = 0, order: str = "K") -> Tensor:
     if type(x) is not Traced and not isinstance(x, list | tuple):
         return np.array(x, dtype, ndmin=ndmin)
     (x,) = arrays(x)
@@ -43,13 +44,13 @@ def _array(x: Any, dtype: Any = None, *, copy: bool | None = True, ndmin: int = 
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
-def _matrix(x: Any, dtype: Any = None, copy: bool = False) -> Any:
+def _matrix(x: Tensor, dtype: Dtype = None, copy: bool = False) -> Tensor:
     x = _array(x, dtype, copy=copy, ndmin=2).view_by(Traced.__copy__, lambda changed: changed)
     x.matrix = True
     return x
 
 
-def _reshape(x: Any, shape: Any, order: str = "C") -> Any:
+def _reshape(x: Tensor, shape: Any, order: str = "C") -> Tensor:
     if order not in ("C", "F"):
         x.tape.refuse(f"the tracer has no rule for order={order!r}")
     if order == "F":
@@ -58,11 +59,11 @@ def _reshape(x: Any, shape: Any, order: str = "C") -> Any:
     return x.view_by(lambda a: apply("reshape", a, shape), lambda changed: apply("reshape", changed, x.shape))
 
 
-def _ravel(x: Any, order: str = "C") -> Any:
+def _ravel(x: Tensor, order: str = "C") -> Tensor:
     return _reshape(x, -1, order)
 
 
-def _transpose(x: Any, axes: Any = None) -> Any:
+def _transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     if x.ndim < 2:
         return x
     order = tuple(range(x.ndim))[::-1] if axes is None else tuple(int(axis) % x.ndim for axis in axes)
@@ -72,24 +73,24 @@ def _transpose(x: Any, axes: Any = None) -> Any:
     return x.view_by(lambda a: apply("permute", a, order), lambda changed: apply("permute", changed, back))
 
 
-def _positions(x: Any) -> Any:
+def _positions(x: Tensor) -> Tensor:
     return Traced(x.tape, x.tape.record(CALL, (kernels.positions, (x.node,), {}), shape_only=True))
 
 
-def _reshaped_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+def _reshaped_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
     """For a function that changes only the shape: see what it does to an array of that shape."""
     (x,) = arrays(x)
     return _reshape(x, function(np.zeros_like(x), *args, **options).shape)
 
 
-def _rearranged_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+def _rearranged_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
     """For a function that only moves entries about: see where it sends each position."""
     (x,) = arrays(x)
     flat, moved = _ravel(_array(x)), as_it_is(function, (_positions(x), *args), options, x.tape)
     return [flat[part] for part in moved] if isinstance(moved, list) else flat[moved]
 
 
-def _padded_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
+def _padded_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
     """The same, for a function that also puts in zeros."""
     modes = {*args[1:], options.get("mode", "constant")}
     if options.get("constant_values") or not modes <= {"constant", "edge", "wrap", "reflect"}:
@@ -98,54 +99,58 @@ def _padded_by(function: Any, x: Any, *args: Any, **options: Any) -> Any:
     return zero_first[function(_positions(x) + 1, *args, **options)]
 
 
-def _join(name: str, parts: Any, axis: int | None = 0) -> Any:
+def _join(name: str, parts: Sequence[Tensor], axis: int | None = 0) -> Tensor:
     parts = arrays(*parts)
     if axis is None:
         parts, axis = [np.ravel(part) for part in parts], 0
     return apply(name, parts, as_option(axis))
 
 
-def _hstack(parts: Any) -> Any:
+def _hstack(parts: Sequence[Tensor]) -> Tensor:
     parts = [np.atleast_1d(part) for part in arrays(*parts)]
     return _join("concatenate", parts, min(parts[0].ndim - 1, 1))
 
 
-def _column_stack(parts: Any) -> Any:
+def _column_stack(parts: Sequence[Tensor]) -> Tensor:
     return _join("concatenate", [part if ndim(part) == 2 else np.reshape(part, (-1, 1)) for part in arrays(*parts)], 1)
 
 
-def _item(x: Any, *index: Any) -> Any:
+def _item(x: Tensor, *index: Tensor) -> Tensor:
     if not index and x.ndim:
         x.tape.assume(facts.SHAPE, x.node)
-    return x[index] if len(index) > 1 else _ravel(_array(x))[index[0] if index else 0]
+    if len(index) > 1:
+        return x[index]
+    return _ravel(_array(x))[index[0] if index else 0]
 
 
-def _tolist(x: Any) -> Any:
+def _tolist(x: Tensor) -> Tensor:
     return [_tolist(row) for row in _array(x)] if x.ndim else x
 
 
-def _fill_diagonal(x: Any, value: Any) -> None:
+def _fill_diagonal(x: Tensor, value: Tensor) -> None:
     shortest = call(np.min, (x.shape,), {}, x.tape)
     x[(call(np.arange, (shortest,), {}, x.tape),) * x.ndim] = value
 
 
-def _full(shape: Any, value: Any, dtype: Any = None) -> Any:
+def _full(shape: Any, value: Tensor, dtype: Dtype = None) -> Tensor:
     (value,) = arrays(value)
     zeros = call(np.zeros, (shape, dtype or value.node.value.dtype), {}, value.tape)
     return zeros + (value if dtype is None else _cast(value, dtype))
 
 
-def _method(function: Any) -> Any:
+def _method(function: Function) -> Function:
     return lambda x: partial(function, x)
 
 
-def _flatten(x: Any, order: str = "C") -> Any:
+def _flatten(x: Tensor, order: str = "C") -> Tensor:
     return _reshape(x.__copy__(), (1, -1) if x.matrix else -1, order)
 
 
-def _one(items: tuple[Any, ...]) -> Any:
+def _one(items: tuple[object, ...]) -> Any:
     """x.reshape(2, 3) and x.reshape((2, 3)) are the same."""
-    return items[0] if len(items) == 1 else items or None
+    if not items:
+        return None
+    return items[0] if len(items) == 1 else items
 
 
 RESHAPING = ("squeeze", "expand_dims", "atleast_1d", "atleast_2d")

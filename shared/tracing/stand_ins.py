@@ -2,7 +2,6 @@
 
 import builtins
 import math
-from collections.abc import Callable
 from functools import partial, reduce
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
@@ -14,7 +13,7 @@ from gradparity.shared.tracing import facts, functions
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.tracing.tape import Tape
 from gradparity.shared.tracing.traced import Range, Traced, apply, call, operand
-from gradparity.shared.types import Function
+from gradparity.shared.types import Function, Tensor
 
 MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy", "scipy.special", "scipy.linalg")
 MATH_NAMES = {"pow": "power", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "lgamma": "gammaln", "fsum": "sum"}
@@ -26,7 +25,7 @@ class _Library:
     def __init__(self, copier: "StandIns", module: Any) -> None:
         self._copier, self._module = copier, module
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         thing = getattr(self._module, name)
         swapped = self._copier.swap(thing, None)
         setattr(self, name, thing if swapped is KEEP else swapped)
@@ -34,7 +33,7 @@ class _Library:
 
 
 class _Function(_Library):
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, *args: Tensor, **kwargs: object) -> Tensor:
         args, kwargs = substitute((args, kwargs), _Type, lambda stand_in: stand_in.real)
         return call(self._module, substitute(args, Range, list), kwargs, self._copier.tape)
 
@@ -42,29 +41,31 @@ class _Function(_Library):
 class _Type(type):
     """A stand-in for a type such as float: calling it keeps a value traced, and isinstance still works."""
 
-    real: Any
-    convert: Callable[..., Any]
+    real: type
+    convert: Function
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+    def __call__(cls, *args: Tensor, **kwargs: object) -> Tensor:
         return cls.convert(*args, **kwargs)
 
-    def __instancecheck__(cls, thing: Any) -> bool:
+    def __instancecheck__(cls, thing: object) -> bool:
         return isinstance(thing, cls.real)
 
 
-def _type(real: type, convert: Callable[..., Any]) -> Any:
-    members = {"real": real, "convert": staticmethod(convert)}
-    return _Type(real.__name__, (), members | ({} if real is np.matrix else {"dtype": np.dtype(real)}))
+def _type(real: type, convert: Function) -> _Type:
+    members: dict[str, object] = {"real": real, "convert": staticmethod(convert)}
+    if real not in (np.matrix, type):  # so that NumPy takes it as a dtype
+        members["dtype"] = np.dtype(real)
+    return _Type(real.__name__, (), members)
 
 
-def _number(real: Any, x: Any = 0.0) -> Any:
+def _number(real: type, x: Tensor = 0.0) -> Tensor:
     if type(x) is not Traced:
         return real(x)
     x = x.tape.follow[np.asarray](x, real)
     return x.item() if real is float and x.ndim else x
 
 
-def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
+def _math(function: Function, *args: Tensor, **kwargs: object) -> Tensor:
     name = MATH_NAMES.get(function.__name__, function.__name__)
     if name in ("sum", "prod"):
         args = (list(args[0]),)
@@ -78,30 +79,27 @@ def _math(function: Any, *args: Any, **kwargs: Any) -> Any:
     return getattr(np, name)(*args) if name.startswith("is") else function(*args, **kwargs)
 
 
-def _extreme(real: Any, name: str, *args: Any, **kwargs: Any) -> Any:
+def _extreme(real: Function, name: str, *args: Tensor, **kwargs: object) -> Tensor:
     """max and min as operations, where Python's own would compare and branch."""
     items = list(args[0]) if len(args) == 1 else list(args)
-    if (
-        kwargs
-        or not all(isinstance(x, int | float | np.number) for x in items)
-        or not any(x.node.active for x in find(items, Traced))
-    ):
+    are_numbers = all(isinstance(x, int | float | np.number) for x in items)
+    if kwargs or not are_numbers or not any(x.node.active for x in find(items, Traced)):
         return real(items, **kwargs)
     return reduce(partial(apply, name), items)
 
 
-def _note_type(x: Any) -> None:
+def _note_type(x: Tensor) -> None:
     """Code may treat 2 and 2.0 differently: a count, or a fraction."""
     if type(x) is Traced and not x.node.varies and not np.ndim(x.node.value):
         x.tape.assume(facts.TYPE, x.node)
 
 
-def _isinstance(x: Any, kinds: Any) -> bool:
+def _isinstance(x: Tensor, kinds: type | tuple[type, ...]) -> bool:
     _note_type(x)
     return isinstance(x, kinds)
 
 
-def _type_of(x: Any, *more: Any) -> Any:
+def _type_of(x: Tensor, *more: Any) -> object:
     _note_type(x)
     return x.__class__ if type(x) is Traced else type(x, *more)
 
@@ -112,9 +110,9 @@ class _Stacker:
     def __init__(self, real: Any, join: Function) -> None:
         self.real, self.join = real, join
 
-    def __getitem__(self, parts: Any) -> Any:
-        traced = type(parts) is tuple and find(parts, Traced) and not any(isinstance(p, slice | str) for p in parts)
-        return self.join(parts) if traced else self.real[parts]
+    def __getitem__(self, parts: object) -> Tensor:
+        are_arrays = type(parts) is tuple and not any(isinstance(part, slice | str) for part in parts)
+        return self.join(parts) if are_arrays and find(parts, Traced) else self.real[parts]
 
 
 class StandIns(Copier):
@@ -122,7 +120,7 @@ class StandIns(Copier):
         super().__init__()
         self.tape = tape
 
-    def swap(self, thing: Any, name: str | None) -> Any:
+    def swap(self, thing: Any, name: str | None) -> object:
         kind, tape = type(thing), self.tape
         if kind in (np.ndarray, np.matrix, np.memmap) and thing.dtype.kind in "biuf":
             return Traced(tape, tape.input(thing, name), kind is np.matrix)
@@ -145,13 +143,13 @@ class StandIns(Copier):
         return KEEP
 
     def builtins(self) -> dict[str, Any]:
-        def length(x: Any) -> Any:
+        def length(x: Tensor) -> Tensor:
             return call(len, (x,), {}, self.tape) if type(x) is Traced else len(x)
 
         return vars(builtins) | {
             "float": _type(float, partial(_number, float)),
             "isinstance": _isinstance,
-            "type": _Type("type", (), {"real": type, "convert": staticmethod(_type_of)}),
+            "type": _type(type, _type_of),
             "len": length,
             "range": lambda *bounds: Range(*bounds) if find(bounds, Traced) else range(*bounds),
             "max": partial(_extreme, max, "maximum"),

@@ -2,9 +2,8 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
 from types import FrameType
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from gradparity.shared.autodiff.operations import CALL, INPUT, Operation
 from gradparity.shared.autodiff.operations.moving import INDEX
 from gradparity.shared.autodiff.program import Node, arguments, find
 from gradparity.shared.sites import Site
-from gradparity.shared.types import Function
+from gradparity.shared.types import Function, Tensor
 
 MAX_OPERATIONS = 20_000
 MAX_BYTES = 400_000_000
@@ -22,17 +21,10 @@ class UntraceableError(Exception):
     """The loss does something that the tracer cannot follow. The message says what and where."""
 
 
-@dataclass(frozen=True)
-class Followed:
-    """How to record each library function, and each attribute of an array, in the operations of the table."""
-
-    functions: Mapping[object, Function]
-    attributes: Mapping[str, Function]
-
-
 class Tape:
-    def __init__(self, root: FrameType, followed: Followed) -> None:
-        self.follow, self.attributes = followed.functions, followed.attributes
+    def __init__(self, root: FrameType, follow: Mapping[object, Function], attributes: Mapping[str, Function]) -> None:
+        """The tables say how to record each library function, and each attribute of an array, as operations."""
+        self.follow, self.attributes = follow, attributes
         self.root: FrameType | None = root
         self.nodes: list[Node] = []
         self.branches: list[Node] = []
@@ -40,23 +32,26 @@ class Tape:
         self.unruled: dict[Node, str] = {}  # harmless, unless the loss turns out to depend on one
         self.assumed: set[tuple[Operation, Node]] = set()
         self.read: set[Node] = set()
-        self.fixed = False
+        self.fixed = False  # this and `read` are as in Program
         self.bytes = 0
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
 
+    def _site(self) -> Site | None:
+        return Site.here(self.root, sys._getframe(1))
+
     def refuse(self, reason: str) -> NoReturn:
-        site = Site.here(self.root, sys._getframe())
+        site = self._site()
         self.refusal = self.refusal or (f"{reason} ({site.place})" if site else reason)
         raise UntraceableError(self.refusal)
 
-    def input(self, value: Any, name: str | None, parameter: bool = False) -> Node:
+    def input(self, value: Tensor, name: str | None, parameter: bool = False) -> Node:
         node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name, value)
         self.nodes.append(node)
         return node
 
-    def record(self, op: Operation, args: tuple[Any, ...], shape_only: bool = False) -> Node:
+    def record(self, op: Operation, args: tuple[object, ...], shape_only: bool = False) -> Node:
         """Compute the operation, and remember it. A `shape_only` call ignores its arguments' values."""
-        node = Node(op, args, None, False, False, Site.here(self.root, sys._getframe()))
+        node = Node(op, args, None, False, False, self._site())
         try:
             node.value = _read_only(op.value(*arguments(node, {})))
         except Exception:  # if the user's code catches this, these values have chosen its path
@@ -79,17 +74,17 @@ class Tape:
             self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
         return node
 
-    def reveal(self, node: Node, use: Operation = CALL) -> Any:
+    def reveal(self, node: Node, use: Operation = CALL) -> Tensor:
         """Hand a value over to Python. What Python does with it cannot be recorded, only noted."""
         noted = self.branches if node.varies else self.conditions
-        noted.append(Node(use, (node,), None, node.varies, False, Site.here(self.root, sys._getframe())))
+        noted.append(Node(use, (node,), None, node.varies, False, self._site()))
         return node.value
 
     def assume(self, fact: Operation, node: Node) -> None:
         """Note that what is recorded next holds only while this fact about the node does."""
         if (fact, node) not in self.assumed:
             self.assumed.add((fact, node))
-            self.conditions.append(Node(fact, (node,), None, False, False, Site.here(self.root, sys._getframe())))
+            self.conditions.append(Node(fact, (node,), None, False, False, self._site()))
 
 
 def _cost(node: Node) -> int:
@@ -100,7 +95,7 @@ def _cost(node: Node) -> int:
     return getattr(held, "nbytes", 0) // 8
 
 
-def _read_only(value: Any) -> Any:
+def _read_only(value: Tensor) -> Tensor:
     """Recorded values must never change, and an input's memory is still the user's."""
     if isinstance(value, np.ndarray):
         value = value.view(np.ndarray)

@@ -1,16 +1,22 @@
 """The stand-in for an array or a number: it behaves like one, and records what is done to it."""
 
 import operator
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradparity.shared.autodiff.operations import CALL, INPUT, OPERATIONS
 from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
 from gradparity.shared.autodiff.program import Node, find, substitute
 from gradparity.shared.tracing import facts
 from gradparity.shared.tracing.tape import Tape
+from gradparity.shared.types import Array, Function, Tensor
+
+Args: TypeAlias = Sequence[Tensor]
+Dtype: TypeAlias = DTypeLike | None
+Options: TypeAlias = dict[str, Any]
 
 SHAPE_ONLY = {np.shape, np.size, len, np.zeros_like, np.ones_like, np.empty_like}
 FLAT = {np.ceil, np.round, np.around, np.rint, np.trunc, np.heaviside, np.floor_divide}  # real results with no slope
@@ -28,7 +34,7 @@ class Traced:
 
     def __init__(self, tape: Tape, node: Node, matrix: bool = False) -> None:
         self.tape, self._node, self.matrix = tape, node, matrix
-        self._view: tuple[Traced, Node, Callable[[Any], Any], Callable[[Any], Any]] | None = None
+        self._view: tuple[Traced, Node, Function, Function] | None = None  # see view_by
 
     @property
     def node(self) -> Node:
@@ -38,7 +44,7 @@ class Traced:
                 self._node, self._view = look(base).node, (base, base.node, look, restore)
         return self._node
 
-    def view_by(self, look: Callable[[Any], Any], restore: Callable[[Any], Any]) -> Any:
+    def view_by(self, look: Function, restore: Function) -> Tensor:
         """`look(self)`. If NumPy would share memory, `restore` makes the whole from a changed view."""
         result = look(self)
         if type(result.node.value) is np.ndarray:
@@ -48,7 +54,7 @@ class Traced:
                 result._hollow = True
         return result
 
-    def become(self, new: Any) -> "Traced":
+    def become(self, new: Tensor) -> "Traced":
         if self._hollow:
             self.tape.assume(facts.SHAPE, self.node)
         if _takes_dtype_from_data(self.node):  # an array of integers would round what is written to it
@@ -59,23 +65,24 @@ class Traced:
         self._node = new.node
         return self
 
-    def overwrite(self, new: Any) -> "Traced":
+    def overwrite(self, new: Tensor) -> "Traced":
         """self[...] = new."""
         return self.become(apply("assign", self, new, ...))
 
-    def update(self, new: Any) -> "Traced":
+    def update(self, new: Tensor) -> "Traced":
         """The same, for a `new` that was computed from self, so that it needs no broadcasting at any length."""
-        now, then = new.node.value if type(new) is Traced else None, self.node.value
+        now = new.node.value if type(new) is Traced else None
+        then = self.node.value
         if type(now) is np.ndarray and now.shape == then.shape and now.dtype == then.dtype:
             return self.become(new)
         return self.overwrite(new)
 
-    def _escape(self, how: str) -> Any:
+    def _escape(self, how: str) -> Tensor:
         if self.node.active:
             self.tape.refuse(f"a value that depends on the parameters is turned into {how}")
         return self.tape.reveal(self.node)
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+    def __array__(self, dtype: Dtype = None, copy: bool | None = None) -> Array:
         return np.array(self._escape("a plain array"), dtype)
 
     def __float__(self) -> float:
@@ -101,7 +108,7 @@ class Traced:
     def __repr__(self) -> str:
         return str(self._for_text())
 
-    def _for_text(self) -> Any:
+    def _for_text(self) -> Tensor:
         """Text made from a setting may be a key, as in params[f"W{depth}"]. Text made from a result is a message."""
         return self.node.value if self.node.varies else self.tape.reveal(self.node)
 
@@ -114,16 +121,16 @@ class Traced:
         return (self[i] for i in range(len(self)))
 
     @property  # type: ignore[misc]
-    def __class__(self) -> Any:  # so that isinstance(x, np.ndarray) is answered as it would be
+    def __class__(self) -> type:  # so that isinstance(x, np.ndarray) is answered as it would be
         return np.matrix if self.matrix else type(self.node.value)
 
-    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Tensor, **kwargs: object) -> Tensor:
         return call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs, self.tape)
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(self, function: Function, types: object, args: Args, kwargs: Options) -> Tensor:
         return call(function, args, kwargs, self.tape)
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: Any) -> Tensor:
         index = _index(index)
         if not self.node.varies and not find(index, Traced) and np.ndim(self.node.value[index]) == 0:
             self.tape.fixed = True
@@ -136,7 +143,7 @@ class Traced:
         result.matrix = self.matrix and result.ndim == 2
         return result
 
-    def __setitem__(self, index: Any, value: Any) -> None:
+    def __setitem__(self, index: object, value: Tensor) -> None:
         self.become(apply("assign", self, value, _index(index)))
 
     def __getattr__(self, name: str) -> Any:
@@ -156,14 +163,14 @@ class Traced:
     def __copy__(self) -> "Traced":
         return Traced(self.tape, self.node, self.matrix)
 
-    def __deepcopy__(self, memo: Any) -> "Traced":
+    def __deepcopy__(self, memo: object) -> "Traced":
         return self.__copy__()
 
 
 class Range:
     """range(n) for a traced n. As an index it stands for np.arange(n), so it follows the number of rows."""
 
-    def __init__(self, *bounds: Any) -> None:
+    def __init__(self, *bounds: Tensor) -> None:
         self.bounds = bounds
 
     def _range(self) -> range:
@@ -175,7 +182,7 @@ class Range:
     def __len__(self) -> int:
         return len(self._range())
 
-    def __getitem__(self, index: Any) -> Any:
+    def __getitem__(self, index: int | slice) -> int | range:
         return self._range()[index]
 
 
@@ -185,7 +192,7 @@ def _takes_dtype_from_data(node: Node) -> bool:
     return node.op is not CALL or node.args[0] not in OWN_DTYPE
 
 
-def _index(index: Any) -> Any:
+def _index(index: object) -> Any:
     index = substitute(index, Range, lambda r: call(np.arange, r.bounds, {}, find(r.bounds, Traced)[0].tape))
     for part in find(index, Traced):
         if part.node.varies:  # which entries are picked, and even how many, depends on the parameters
@@ -195,16 +202,16 @@ def _index(index: Any) -> Any:
     return substitute(index, range, np.array)
 
 
-def nodes_of(args: Any) -> Any:
+def _nodes_of(args: Args) -> Any:
     return substitute(args, Traced, lambda x: x.node)
 
 
-def value_of(x: Any) -> Any:
+def value_of(x: Tensor) -> Tensor:
     """For the tracer's own eyes: nothing is noted."""
     return substitute(x, Traced, lambda part: part.node.value)
 
 
-def operand(x: Any, tape: Tape) -> Any:
+def operand(x: Tensor, tape: Tape) -> Tensor:
     """Anything that NumPy would take for an array, as a Traced or a plain number."""
     if type(x) is Traced or isinstance(x, int | float | np.generic):
         return x
@@ -215,7 +222,7 @@ def operand(x: Any, tape: Tape) -> Any:
     return Traced(tape, tape.input(np.array(x), None), isinstance(x, np.matrix))
 
 
-def apply(name: str, *args: Any) -> Any:
+def apply(name: str, *args: Tensor) -> Tensor:
     """Record one operation of the table."""
     op, traced = OPERATIONS[name], find(args, Traced)
     if not traced:
@@ -225,11 +232,11 @@ def apply(name: str, *args: Any) -> Any:
         arrays, options = args[: op.array_count], args[op.array_count :]
         args = (*(operand(array, tape) for array in arrays), *options)
     matrix = any(type(arg) is Traced and arg.matrix for arg in args)
-    node = tape.record(op, nodes_of(args))
+    node = tape.record(op, _nodes_of(args))
     return Traced(tape, node, matrix and np.ndim(node.value) == 2)
 
 
-def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
+def call(function: Function, args: Args, kwargs: Options, tape: Tape) -> Tensor:
     """Follow a NumPy or SciPy function: by the table if a slope may flow through it, else as it is."""
     out = kwargs.pop("out", None)
     if out is not None:
@@ -248,7 +255,7 @@ def call(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
     return as_it_is(function, args, kwargs, tape)
 
 
-def _only_where(function: Any, args: Any, kwargs: dict[str, Any], target: Traced) -> Any:
+def _only_where(function: Function, args: Args, kwargs: Options, target: Traced) -> Tensor:
     """A ufunc with `where=` leaves the other entries of `out` alone. It is given 1 there, which does no harm."""
     tape = target.tape
     mask = operand(kwargs.pop("where"), tape)
@@ -256,10 +263,10 @@ def _only_where(function: Any, args: Any, kwargs: dict[str, Any], target: Traced
     return apply("where", call(function, harmless, kwargs, tape), target, mask)
 
 
-def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> Any:
+def as_it_is(function: Function, args: Args, kwargs: Options, tape: Tape) -> Tensor:
     """Record a call whose result has no slope: it is made from data alone, or is a shape, a count or a position."""
     traced = find((args, kwargs), Traced)
-    node = tape.record(CALL, (function, *nodes_of((tuple(args), kwargs))), function in SHAPE_ONLY)
+    node = tape.record(CALL, (function, *_nodes_of((tuple(args), kwargs))), function in SHAPE_ONLY)
     result = node.value
     parts = result if isinstance(result, tuple | list) else [result]
     numbers = [part for part in parts if not isinstance(part, str | np.dtype)]
@@ -273,7 +280,7 @@ def as_it_is(function: Any, args: Any, kwargs: dict[str, Any], tape: Tape) -> An
     return _handed_back(node, tape)
 
 
-def _handed_back(node: Node, tape: Tape) -> Any:
+def _handed_back(node: Node, tape: Tape) -> Tensor:
     """A call's result as the user's code gets it: traced if it is numbers, and otherwise noted as seen."""
     result = node.value
     if isinstance(result, tuple | list):
@@ -289,7 +296,7 @@ def _handed_back(node: Node, tape: Tape) -> Any:
     return result
 
 
-def _operate(function: np.ufunc, x: Any, y: Any) -> Any:
+def _operate(function: np.ufunc, x: Tensor, y: Tensor) -> Tensor:
     """A binary operator, of which at least one side is traced."""
     tape = (x if type(x) is Traced else y).tape
     has_matrix = isinstance(x, np.matrix) or isinstance(y, np.matrix)
@@ -308,7 +315,7 @@ def _operate(function: np.ufunc, x: Any, y: Any) -> Any:
     return call(function, (x, y), {}, tape)
 
 
-def _operate_in_place(function: np.ufunc, x: Traced, y: Any) -> Any:
+def _operate_in_place(function: np.ufunc, x: Traced, y: Tensor) -> Tensor:
     result = _operate(function, x, y)
     return x.update(result) if type(x.node.value) is np.ndarray else result
 
