@@ -2,13 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, Literal
 
 import numpy as np
 
 from gradparity.shared.sites import is_users
-from gradparity.shared.tracing.copying import attributes
+from gradparity.shared.tracing.copying import attributes, is_plain_class
 from gradparity.teaching.derive.sharing import Key, key_of
 from gradparity.teaching.derive.spelling import PLAIN
 
@@ -18,7 +17,7 @@ MAX_DEPTH = 8
 @dataclass(frozen=True)
 class Part:
     access: str  # source that reaches it
-    value: Any
+    value: object
     role: Literal["container", "followed", "built in"]
     name: str | None = None  # under which the tracer met it
 
@@ -27,13 +26,15 @@ class Part:
         return key_of(self.value, self.name)
 
 
-def parts(access: str, name: str | None, value: Any, depth: int = 0) -> Iterator[Part]:
+def parts(access: str, name: str | None, value: object, depth: int = 0) -> Iterator[Part]:
     """The argument and all that is in it, each container before its items."""
     if _is_followed(name, value):
         yield Part(access, value, "followed", name)
         return
-    children = _children(value) if depth < MAX_DEPTH else []
-    inside = [part for step, key, item in children for part in parts(access + step, key, item, depth + 1)]
+    inside: list[Part] = []
+    if depth < MAX_DEPTH:
+        for step, key, item in _children(value):
+            inside += parts(access + step, key, item, depth + 1)
     if any(part.role == "followed" for part in inside):
         yield Part(access, value, "container")
         yield from inside
@@ -47,9 +48,9 @@ def _is_followed(name: str | None, value: Any) -> bool:
     return bool(name) and type(value) in (int, float, np.float64)
 
 
-def _children(value: Any) -> list[tuple[str, str | None, Any]]:
+def _children(value: Any) -> list[tuple[str, str | None, object]]:
     """How to reach each item, its name, and the item."""
-    kind: Any = type(value)
+    kind = type(value)
     if isinstance(value, dict):
         if hasattr(kind, "__missing__") or is_users(kind) or not all(map(_is_plain_key, value)):
             return []  # its items do not say all that it can answer
@@ -58,10 +59,10 @@ def _children(value: Any) -> list[tuple[str, str | None, Any]]:
         return [(f".{key}", key, item) for key, item in zip(kind._fields, value, strict=True)]
     if kind in (list, tuple):
         return [(f"[{i}]", None, item) for i, item in enumerate(value)]
-    if kind is SimpleNamespace or (is_users(kind) and kind.__new__ is object.__new__):
+    if is_plain_class(kind):
         return [(f".{key}", key, item) for key, item in attributes(value).items()]
     return []
 
 
-def _is_plain_key(key: Any) -> bool:
+def _is_plain_key(key: object) -> bool:
     return all(map(_is_plain_key, key)) if type(key) is tuple else type(key) in PLAIN

@@ -8,8 +8,8 @@ from gradparity.shared.autodiff.operations.reductions import SUM
 from gradparity.shared.autodiff.program import Node, Program
 from gradparity.shared.text import listed
 from gradparity.shared.tracing import facts
+from gradparity.teaching.derive import spelling
 from gradparity.teaching.derive.requirements import same_result
-from gradparity.teaching.derive.spelling import filled
 
 BRANCH = "the branch that was traced"
 MAX_QUOTED = 40  # characters of source in a message
@@ -23,7 +23,7 @@ class Assumptions:
             # An index needs no guard, since the source works it out afresh.
             if noted.op in facts.FACTS or (noted.op is CALL and noted.value is None):
                 self._add(noted.args[0], noted.op, noted.place)
-        self._notes = self._describe()
+        self.notes = self._describe()
         self.result = self._result(program.output, objective)
 
     def _add(self, node: Node, fact: Operation, place: str) -> None:
@@ -48,19 +48,14 @@ class Assumptions:
             if np.ndim(output.value):  # an array of one number, which must not grow into several
                 self._add(output, facts.SHAPE, output.place)
         elif objective.weights is None:
-            self._notes.append("The function returns an array. This is the gradient of the sum of its entries.")
+            self.notes.append("The function returns an array. This is the gradient of the sum of its entries.")
             return output.args[0] if is_total else output
         else:
-            self._notes.append(
-                "The function returns an array. This is the gradient of one weighted sum of its entries."
-            )
+            self.notes.append("The function returns an array. This is the gradient of one weighted sum of its entries.")
             if is_total:
                 returned = output.args[0].args[0]  # of sum(returned * weights)
                 self._add(returned, facts.SHAPE, returned.place)
         return output
-
-    def notes(self) -> list[str]:
-        return list(self._notes)
 
     def guards(self, node: Node, source: str) -> list[str]:
         """The lines that test the node, once `source` can be worked out."""
@@ -69,9 +64,9 @@ class Assumptions:
             if fact is CALL:
                 lines.append(same_result(source, node.value, f"{BRANCH} ({place})"))
                 continue
-            value, subject = fact.value(node.value), filled(source, {})
+            value, subject = fact.value(node.value), spelling.tidied(source)
             if len(subject) > MAX_QUOTED:
                 subject = "an array"
             what = f"{subject} whose {fact.name} is {value!r} ({place})"
-            lines.append(same_result(filled(fact.forward, {"x": source}), value, what))
+            lines.append(same_result(spelling.forward(fact, {"x": source}), value, what))
         return lines

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradparity.shared.autodiff.program import Node, Program, find
+from gradparity.teaching.derive.spelling import keeps_axes
 
 MAX_ROOTS = 16  # past this a node counts as its own root, so that a long sum stays cheap
 
@@ -27,5 +28,4 @@ class Broadcasts:
     def _fits(self, root: Node, part: Node) -> bool:
         if root in self.roots[part]:
             return True
-        keeps_axes = root.op.args.endswith("keepdims") and root.args[-1]  # as in x - x.max(1, keepdims=True)
-        return bool(keeps_axes) and self.roots[root.args[0]] <= self.roots[part]
+        return keeps_axes(root) and self.roots[root.args[0]] <= self.roots[part]

@@ -53,4 +53,9 @@ def _modules(source: str) -> set[str]:
 
 
 def _without_annotations(source: str) -> str:
-    return re.sub(r": (Any|str|dict\[int, Any\])(?=[,)]| =)| -> \w+(?=:)", "", source).strip()
+    """They name types that the derived module does not import."""
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.arg | ast.AnnAssign) and node.annotation:
+            name = node.arg if isinstance(node, ast.arg) else ast.unparse(node.target)
+            source = source.replace(f"{name}: {ast.unparse(node.annotation)}", name, 1)
+    return re.sub(r" -> .+:", ":", source, count=1).strip()

@@ -1,6 +1,6 @@
 """`gp.derive`: the gradient of a NumPy loss as source that can be read, and run without gradparity."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gradparity.shared.autodiff.operations import CALL
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
+from gradparity.shared.types import Array, Function
 from gradparity.teaching.derive import hidden_kinks
 from gradparity.teaching.derive.assumptions import BRANCH
 from gradparity.teaching.derive.writer import Writer
@@ -29,17 +30,17 @@ class Derivation(str):
         return str(self)
 
     @property
-    def function(self) -> Callable[..., Any]:
+    def function(self) -> Function:
         scope: dict[str, Any] = {}
         exec(compile(self, "<derived>", "exec"), scope)
-        gradient: Callable[..., Any] = scope["gradient"]
+        gradient: Function = scope["gradient"]
         return gradient
 
     def __repr__(self) -> str:
         return str(self)
 
 
-def derive(loss: Any, /, *args: Any, wrt: str | Sequence[str] | None = None, **kwargs: Any) -> Derivation:
+def derive(loss: Any, /, *args: object, wrt: str | Sequence[str] | None = None, **kwargs: object) -> Derivation:
     """The gradient of `loss` as NumPy source, checked at several points. The arguments are the loss's own."""
     with reading(loss, None, args, kwargs, Stated.of(wrt)) as read:
         return from_reading(read)
@@ -53,7 +54,8 @@ def from_reading(read: Reading) -> Derivation:
     program = read.program
     kinks = hidden_kinks.at_zero(program)
     # The masks make the source harder to read, so it goes without them where it can.
-    for masked in [True] if _leaves_data_out(program) else [False, True]:
+    attempts = [True] if _leaves_data_out(program) else [False, True]
+    for masked in attempts:
         writer = Writer(objective, program, masked, kinks)
         derivation = _written(writer, title)
         at_own, *elsewhere = (_holds(derivation, writer, *truth) for truth in truths)
@@ -90,17 +92,16 @@ def _is_data_mask(node: Node) -> bool:
     return np.asarray(node.value).dtype == bool and (tests_for_gaps or not node.varies)
 
 
-def _holds(derivation: Derivation, writer: Writer, x: Any, truth: Any, tolerance: Any) -> bool | None:
+def _holds(derivation: Derivation, writer: Writer, x: Array, truth: Array, tolerance: Array) -> bool | None:
     """None if the source says that this point is on another branch."""
-    objective = writer.objective
-    layout = objective.layout
-    inputs = writer.inputs
+    layout, inputs = writer.objective.layout, writer.inputs
     values = inputs.values | layout.assemble([block.build(x, float) for block in layout.blocks])
     data = {name: value for name, value in inputs.data.items() if name not in inputs.constants}
     try:
         result = derivation.function(**{name: values[key] for key, name in inputs.arguments.items()}, **data)
     except Exception as error:
         return None if BRANCH in str(error) else False
-    parts = zip(layout.blocks_of.values(), result if len(layout.trees) > 1 else [result], strict=True)
+    gradients = result if len(layout.trees) > 1 else [result]
+    parts = zip(layout.blocks_of.values(), gradients, strict=True)
     flat = np.concatenate([np.ravel(trees.at(part, block.path)) for blocks, part in parts for block in blocks])
     return not outside(flat, truth, tolerance).any()

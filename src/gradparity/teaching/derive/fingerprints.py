@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 
-def fingerprint(thing: Any) -> str:
+def fingerprint(thing: object) -> str:
     """A short code that changes if anything in `thing` does, or anything that it refers to."""
     digest, waiting = hashlib.sha256(), [thing]
-    seen: dict[int, Any] = {}
+    seen: dict[int, tuple[int, object]] = {}
     while waiting:
         item = waiting.pop()
         digest.update(type(item).__name__.encode())
@@ -33,7 +33,7 @@ def fingerprint(thing: Any) -> str:
     return digest.hexdigest()[:16]
 
 
-def contents_of(x: Any) -> Any:
+def contents_of(x: Any) -> object:
     """What x is made of, one level down."""
     if isinstance(x, np.ndarray):
         entries = np.asarray(x)
@@ -68,7 +68,7 @@ def contents_of(x: Any) -> Any:
     return parts[:3], tuple(tuple(items or ()) for items in parts[3:5])
 
 
-def definition_of(x: Any) -> Any:
+def definition_of(x: Any) -> object:
     """A function, class or module by its code and all that the code reads. An installed one goes by its name."""
     if isinstance(x, types.CodeType):
         return x.co_code, x.co_consts, x.co_names, x.co_varnames
@@ -88,7 +88,7 @@ def definition_of(x: Any) -> Any:
     return x.__name__, getattr(x, "__bases__", ()), tuple(own)
 
 
-def globals_in(code: Any) -> Any:
+def globals_in(code: types.CodeType) -> list[str]:
     names = [step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")]
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
@@ -96,7 +96,7 @@ def globals_in(code: Any) -> Any:
     return names
 
 
-def attribute_names(x: Any) -> Any:
+def attribute_names(x: object) -> list[str]:
     """Those that the object itself holds, in a dict or in slots."""
     slots = [key for key in dir(x) if isinstance(getattr(type(x), key, None), types.MemberDescriptorType)]
     return [key for key in slots if hasattr(x, key)] + list(getattr(x, "__dict__", ()))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,17 @@ from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.autodiff.program import Node, Program
 from gradparity.shared.errors import InputError
 from gradparity.shared.tracing.copying import attributes
+from gradparity.shared.types import Tensor
 from gradparity.teaching.derive import requirements
 from gradparity.teaching.derive.arguments import Part, parts
 from gradparity.teaching.derive.preconditions import form_of
 from gradparity.teaching.derive.sharing import Key, key_of, reachable
 from gradparity.teaching.derive.spelling import PLAIN, Names, literal
 from gradparity.usercode import calls, trees
+from gradparity.usercode.layout import Block
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it
-STARS: dict[Any, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+STARS: dict[object, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
 class Inputs:
@@ -32,42 +34,38 @@ class Inputs:
         declared = calls.parameters(claim.function.function)
         self.declared = {p.name: p.default for p in declared if p.kind not in STARS}
         self.keyword_only = {p.name for p in declared if p.kind is p.KEYWORD_ONLY}
-        self.defaults = {
-            name: default
-            for name, default in self.declared.items()
-            if name not in claim.values and default is not inspect.Parameter.empty
-        }
-        self.values = claim.values | self.defaults
-        by_name = [*claim.function.keywords, *self.defaults]
-        own = [
-            *map(str, claim.function.positional),
-            *sorted(by_name, key=lambda name: [*self.declared, name].index(name)),
-        ]
+        unstated = {name: default for name, default in self.declared.items() if name not in claim.values}
+        defaults = {name: default for name, default in unstated.items() if default is not inspect.Parameter.empty}
+        self.values = claim.values | defaults
+        by_name = sorted([*claim.function.keywords, *defaults], key=lambda name: [*self.declared, name].index(name))
+        own = [*map(str, claim.function.positional), *by_name]
         self.names = Names(tuple(own))
         # The loss's own arguments, then any parameters that live elsewhere
         self.arguments = {name: name for name in own}
         self.arguments |= {p.name: self.names.fresh(p.name) for p in claim.parameters if not p.is_argument}
         self.variables: dict[Node, str] = {}
         self.constants: dict[str, str] = {}
-        self.data: dict[str, Any] = {}  # globals that the loss read; they become keyword arguments
+        self.data: dict[str, Tensor] = {}  # globals that the loss read; they become keyword arguments
         self.opening: list[str] = []
         self.leaves: list[list[Node]] = []  # for each block of the parameters
         self.pinned: list[str] = []  # arguments whose values are built into the trace
         self.shared: list[str] = []  # arguments that the loss also reaches another way
         self.sources: dict[Key, str] = {}
-        self.default_sources = {name: self._default(name, default) for name, default in self.defaults.items()}
+        self.default_sources = {name: self._default(name, default) for name, default in defaults.items()}
         self.starred = {STARS[p.kind]: self.names.fresh(p.name) for p in declared if p.kind in STARS}
-        self.opening += [
-            requirements.require(f"not {name}", "the arguments that were traced") for name in self.starred.values()
-        ]
+        for name in self.starred.values():
+            self._require(f"not {name}", "the arguments that were traced")
         self._parameters(frozen)
         self._data([name for name in own if name not in objective.layout.trees])
         self._globals()
 
+    def _require(self, condition: str, what: str) -> None:
+        self.opening.append(requirements.require(condition, what))
+
     def _default(self, name: str, default: Any) -> str:
         """A default that source cannot spell stands as `...`, which means the one that was traced."""
         if type(default) in (*PLAIN, np.float64):
-            return literal(default, repr)
+            return literal(default)
         if type(default) is np.ndarray and default.dtype.kind in "biuf" and default.size <= MAX_EMBEDDED:
             return self.embed(f"default_{name}", default)
         return "..."
@@ -78,20 +76,23 @@ class Inputs:
             self._containers(self.arguments[owner], layout.trees[owner])
             for block in blocks:
                 access = self.arguments[owner] + _way_to(layout.trees[owner], block.path)
-                is_list = type(block.original) is list  # each of its numbers is a parameter of its own
-                indices = list(np.ndindex(block.shape)) if is_list else [()]
-                self.leaves.append([next(supply) for _ in indices])
-                if is_list and len(block.shape) > 1:  # with another layer it may have no shape to compare
-                    self.opening.append(requirements.same_length(access, block.original))
-                # What was worked out from a parameter and then built in can only have come from its shape.
-                if is_list or self.leaves[-1][0] in frozen:
-                    what = f"{access} of shape {block.shape}"
-                    self.opening.append(requirements.require(f"np.shape({access}) == {block.shape}", what))
-                for node, index in zip(self.leaves[-1], indices, strict=True):
-                    source = access + "".join(f"[{i}]" for i in index)
-                    form = form_of(block.original if isinstance(block.original, np.matrix) else node.value)
-                    self.variables[node] = source if source.isidentifier() else self.names.fresh(node.name or "")
-                    self.opening.append(f"{self.variables[node]} = as_parameter({source!r}, {source}, {form!r})")
+                self._block(access, block, supply, frozen)
+
+    def _block(self, access: str, block: Block, supply: Iterator[Node], frozen: Collection[Node]) -> None:
+        is_list = type(block.original) is list  # each of its numbers is a parameter of its own
+        indices = list(np.ndindex(block.shape)) if is_list else [()]
+        nodes = [next(supply) for _ in indices]
+        self.leaves.append(nodes)
+        if is_list and len(block.shape) > 1:  # with another layer it may have no shape to compare
+            self.opening.append(requirements.same_length(access, block.original))
+        # What was worked out from a parameter and then built in can only have come from its shape.
+        if is_list or nodes[0] in frozen:
+            self._require(f"np.shape({access}) == {block.shape}", f"{access} of shape {block.shape}")
+        for node, index in zip(nodes, indices, strict=True):
+            source = access + "".join(f"[{i}]" for i in index)
+            form = form_of(block.original if isinstance(block.original, np.matrix) else node.value)
+            self.variables[node] = source if source.isidentifier() else self.names.fresh(node.name or "")
+            self.opening.append(f"{self.variables[node]} = as_parameter({source!r}, {source}, {form!r})")
 
     def _containers(self, access: str, tree: Any) -> None:
         """Another layer or another key among the parameters would otherwise be passed over in silence."""
@@ -102,7 +103,8 @@ class Inputs:
             self.opening.append(requirements.same_length(access, tree))
         else:
             self.opening += requirements.same_container(access, tree)
-        for key, part in (attributes(tree) if trees.is_record(tree) else branches).items():
+        members = attributes(tree) if trees.is_record(tree) else branches
+        for key, part in members.items():
             inner = access + _way_to(tree, (key,))
             if key in branches:
                 self._containers(inner, part)
@@ -114,7 +116,7 @@ class Inputs:
         for name in arguments:
             if self.default_sources.get(name) == "...":
                 condition = f"{name} is ... or {requirements.is_same(name, self.values[name])}"
-                self.opening.append(requirements.require(condition, f"the {name} that was traced"))
+                self._require(condition, f"the {name} that was traced")
                 self.pinned.append(name)
             else:
                 found += parts(name, name, self.values[name])
@@ -139,11 +141,10 @@ class Inputs:
         return met - Counter(key_of(self.declared[name], name) for name in spelled)
 
     def _pin(self, part: Part, what: str) -> None:
-        value = part.value
-        if type(value) is np.float64:  # as a default it is spelled as a plain float
-            self.opening.append(requirements.require(f"np.array_equal({part.access}, {literal(value, repr)})", what))
+        if type(part.value) is np.float64:  # as a default it is spelled as a plain float
+            self._require(f"np.array_equal({part.access}, {literal(part.value)})", what)
         else:
-            self.opening.append(requirements.same_value(part.access, value, what))
+            self.opening.append(requirements.same_value(part.access, part.value, what))
         if part.role == "followed":
             self.sources.setdefault(part.key, _as_array(part))
 
@@ -152,9 +153,7 @@ class Inputs:
         first = self.sources.setdefault(part.key, _as_array(part))
         if first != _as_array(part):  # one object under two names: the trace cannot tell them apart
             condition = f"np.array_equal({part.access}, {first}, equal_nan=True)"
-            self.opening.append(
-                requirements.require(condition, f"{part.access} equal to {first}, as it was when traced")
-            )
+            self._require(condition, f"{part.access} equal to {first}, as it was when traced")
 
     def _globals(self) -> None:
         for node in self.program.nodes:
@@ -165,21 +164,17 @@ class Inputs:
                     self.sources[key] = self.embed(node.name or "constant", node.value, replaceable)
                 self.variables[node] = self.sources[key]
 
-    def embed(self, wish: str, value: Any, replaceable: bool = False) -> str:
+    def embed(self, wish: str, value: Tensor, replaceable: bool = False) -> str:
         name = self.names.fresh(wish)
         if replaceable:
             self.data[name] = value
         pieces = value if isinstance(value, tuple | list) else [value]
         if sum(map(np.size, pieces)) <= MAX_EMBEDDED:
-            self.constants[name] = literal(value, repr)
+            self.constants[name] = literal(value)
         elif not replaceable:
-            raise InputError(
-                f"The source would have to carry {wish}, of over {MAX_EMBEDDED:,} numbers. Use fewer rows."
-            )
+            amount = f"over {MAX_EMBEDDED:,} numbers"
+            raise InputError(f"The source would have to carry {wish}, of {amount}. Use fewer rows.")
         return name
-
-    def keyword_guards(self, needed: set[str]) -> list[str]:
-        return [requirements.same_form(name, value) for name, value in self.data.items() if name in needed]
 
     def signature(self, needed: set[str]) -> str:
         by_position: list[str] = []
@@ -188,8 +183,10 @@ class Inputs:
         for name in self.arguments.values():
             has_default = name in self.default_sources
             text = f"{name}={self.default_sources[name]}" if has_default else name
+            # After `*args`, one more positional value must not be taken for an option.
+            follows_star = name in self.keyword_only and "*" in self.starred
             # Python allows no argument without a default after one with, unless it goes by name.
-            if by_name or (after_default and not has_default) or self._follows_star(name):
+            if by_name or follows_star or (after_default and not has_default):
                 by_name.append(text)
             else:
                 by_position.append(text)
@@ -201,17 +198,14 @@ class Inputs:
             by_name.append("**" + self.starred["**"])
         return ", ".join([*by_position, *by_name])
 
-    def _follows_star(self, name: str) -> bool:
-        """After `*args`, one more positional value must not be taken for an option."""
-        return name in self.keyword_only and "*" in self.starred
 
-
-def _way_to(tree: Any, path: trees.Path) -> str:
+def _way_to(tree: object, path: trees.Path) -> str:
     """Such as ['layers'][0].W"""
-    holders = (trees.at(tree, path[:depth]) for depth in range(len(path)))
-    return "".join(
-        f".{key}" if trees.is_record(holder) else f"[{key!r}]" for holder, key in zip(holders, path, strict=True)
-    )
+    way = ""
+    for depth, key in enumerate(path):
+        holder = trees.at(tree, path[:depth])
+        way += f".{key}" if trees.is_record(holder) else f"[{key!r}]"
+    return way
 
 
 def _as_array(part: Part) -> str:

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.types import Array
 
-def require(condition: Any, what: str) -> None:
+
+def require(condition: object, what: str) -> None:
     if not condition:
         raise ValueError(f"This source holds only for {what}. Derive it again for this case.")
 
@@ -28,16 +30,16 @@ def form_of(x: Any) -> str:
     return f"a {kind}"
 
 
-def expect(name: str, x: Any, form: str) -> None:
+def expect(name: str, x: object, form: str) -> None:
     require(form_of(x) == form, f"{name} as {form}, not {form_of(x)}")
 
 
-def as_parameter(name: str, x: Any, form: str) -> Any:
+def as_parameter(name: str, x: object, form: str) -> Array:
     """x as an array of floats."""
     expect(name, np.array(x) if type(x) in (list, tuple) else x, form)
     return np.asarray(x, float)
 
 
-def require_slopes(*slopes: Any) -> None:
+def require_slopes(*slopes: Array) -> None:
     """The chain rule can meet 0 * inf, or a gap in the data, even where the loss has a slope."""
     require(not any(np.isnan(slope).any() for slope in slopes), "values at which the chain rule gives no NaN")

@@ -7,7 +7,7 @@ tell which of the two each use meant, and source that took them all for the argu
 from collections import Counter
 from collections.abc import Iterable
 from types import CodeType, ModuleType
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from gradparity.shared.tracing.copying import KEEP, Copier
 Key: TypeAlias = tuple[int, str | None]
 
 
-def key_of(value: Any, name: str | None) -> Key:
+def key_of(value: object, name: str | None) -> Key:
     """What the tracer tells inputs apart by. Equal Python numbers may be one object, so they go by name as well."""
     return id(value), name if type(value) in (int, float) else None
 
@@ -31,12 +31,12 @@ class _Visitor(Copier):
         self.modules: list[ModuleType] = []
         self.words: set[str] = set()
 
-    def _copy(self, thing: Any, name: str | None = None) -> Any:
+    def _copy(self, thing: object, name: str | None = None) -> object:
         if isinstance(thing, np.ndarray | int | float):
             self.met[key_of(thing, name)] += 1
         return super()._copy(thing, name)
 
-    def swap(self, thing: Any, name: str | None) -> Any:
+    def swap(self, thing: object, name: str | None) -> object:
         if type(thing) is ModuleType and not is_library(getattr(thing, "__file__", None)):
             self.modules.append(thing)
         return KEEP
@@ -49,7 +49,7 @@ class _Visitor(Copier):
         return code
 
 
-def reachable(things: Iterable[Any]) -> Counter[Key]:
+def reachable(things: Iterable[object]) -> Counter[Key]:
     """In how many ways each array and number can be reached from these functions and objects."""
     visitor = _Visitor()
     for thing in things:

@@ -1,17 +1,21 @@
-"""Spell a program's values and rules as Python source."""
+"""Spell a program's values and rules as Python source. Rules are text, and only here are they spliced or searched."""
 
 import ast
 import builtins
 import keyword
 import re
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gradparity.shared.autodiff import kernels
+from gradparity.shared.autodiff.operations import CALL, Operation
 from gradparity.shared.autodiff.program import Node
+from gradparity.shared.types import Array
 from gradparity.teaching.derive.copied import HELPERS, IMPORTS
+
+Spell: TypeAlias = Callable[[Node], str]
 
 PLAIN = (bool, int, float, str, type(None))
 
@@ -24,16 +28,24 @@ class Names:
 
     def fresh(self, wish: str) -> str:
         base = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_") or "value"
-        name = base = f"v{base}" if base[0].isdigit() else base
-        count = 1
+        if base[0].isdigit():
+            base = f"v{base}"
+        separator = "_" if base[-1].isdigit() else ""
+        name, count = base, 1
         while name in self.taken:
             count += 1
-            name = f"{base}{'_' * base[-1].isdigit()}{count}"
+            name = f"{base}{separator}{count}"
         self.taken.add(name)
         return name
 
 
-def function_name(function: Any) -> str | None:
+def users_name(node: Node, following: Node | None) -> str | None:
+    """The user's variable for this result. One expression can make several nodes, and its name belongs to the last."""
+    is_last = following is None or following.site != node.site
+    return node.site.variable if node.site and is_last else None
+
+
+def function_name(function: object) -> str | None:
     """How standalone source can call `function`, if it can."""
     from scipy import special
 
@@ -57,41 +69,46 @@ def has_literal(value: Any) -> bool:
     return type(value) in (*PLAIN, Node, range) or value is ... or isinstance(value, np.dtype)
 
 
-def literal(value: Any, node: Callable[[Node], str]) -> str:
-    """Source for a plain value, with `node` spelling any node inside it."""
+def literal(value: object, spell: Spell = repr) -> str:
+    """Source for a plain value, with `spell` giving that of any node inside it."""
 
-    def each(items: Any) -> list[str]:
-        return [literal(item, node) for item in items]
+    def joined(items: Iterable[object]) -> str:
+        return ", ".join(literal(item, spell) for item in items)
 
     if type(value) is Node:
-        return node(value)
+        return spell(value)
     if isinstance(value, np.ndarray):
-        if value.size == 0:  # an empty list would lose the shape
-            return f"np.zeros({value.shape}, {value.dtype.str!r})"
-        if value.dtype.kind == "U":
-            return f"np.array({value.tolist()!r}, {value.dtype.str!r})"
-        numbers = re.sub(r"\b(inf|nan)\b", r"np.\1", repr(value.tolist()))
-        return f"np.array({numbers}{'' if value.dtype.name in ('float64', 'bool') else f', {value.dtype.name!r}'})"
+        return _array_literal(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, tuple):
-        return f"({', '.join(each(value))}{',' * (len(value) == 1)})"
+        return f"({joined(value)},)" if len(value) == 1 else f"({joined(value)})"
     if isinstance(value, list):
-        return f"[{', '.join(each(value))}]"
+        return f"[{joined(value)}]"
     if isinstance(value, slice):
-        return f"slice({', '.join(each((value.start, value.stop, value.step)))})"
+        return f"slice({joined((value.start, value.stop, value.step))})"
     if isinstance(value, type | np.dtype):
         return repr(np.dtype(value).name)
     return "..." if value is ... else re.sub(r"^(-?)(inf|nan)$", r"\1np.\2", repr(value))
 
 
-def subscript(index: Any, node: Callable[[Node], str]) -> str:
+def _array_literal(array: Array) -> str:
+    if array.size == 0:  # an empty list would lose the shape
+        return f"np.zeros({array.shape}, {array.dtype.str!r})"
+    if array.dtype.kind == "U":
+        return f"np.array({array.tolist()!r}, {array.dtype.str!r})"
+    numbers = re.sub(r"\b(inf|nan)\b", r"np.\1", repr(array.tolist()))
+    dtype = "" if array.dtype.name in ("float64", "bool") else f", {array.dtype.name!r}"
+    return f"np.array({numbers}{dtype})"
+
+
+def _subscript(index: object, spell: Spell) -> str:
     """An index as it stands between square brackets."""
 
-    def part(item: Any) -> str:
+    def part(item: object) -> str:
         if not isinstance(item, slice):
-            return literal(item, node)
-        bounds = ["" if bound is None else literal(bound, node) for bound in (item.start, item.stop, item.step)]
+            return literal(item, spell)
+        bounds = ["" if bound is None else literal(bound, spell) for bound in (item.start, item.stop, item.step)]
         return ":".join(bounds).removesuffix(":")
 
     return ", ".join(map(part, index)) if type(index) is tuple and index else part(index)
@@ -118,13 +135,50 @@ def filled(template: str, values: Mapping[str, str]) -> str:
     return ast.unparse(Fill().visit(ast.parse(template, mode="eval")))
 
 
-def operands(node: Node, spell: Callable[[Node], str]) -> dict[str, str]:
+def tidied(source: str) -> str:
+    return filled(source, {})
+
+
+def operands(node: Node, spell: Spell) -> dict[str, str]:
     """Source for each of the operation's arguments, by its name in the table."""
     found = {}
     for name, arg in zip(node.op.args.split(", "), node.args, strict=True):
-        text = subscript(arg, spell) if name == "index" else literal(arg, spell)
+        text = _subscript(arg, spell) if name == "index" else literal(arg, spell)
         found[name] = f"np.s_[{text}]" if name == "index" and ":" in text else f"({text})"
     return found
+
+
+def forward(op: Operation, names: Mapping[str, str]) -> str:
+    return filled(op.forward, names)
+
+
+def expression(node: Node, spell: Spell) -> str:
+    """Source that computes the node from its arguments."""
+    if node.op is not CALL:
+        return forward(node.op, operands(node, spell))
+    function, args, kwargs = node.args
+    by_position = [literal(arg, spell) for arg in args]
+    by_name = [f"{key}={literal(arg, spell)}" for key, arg in kwargs.items()]
+    return tidied(f"{function_name(function)}({', '.join(by_position + by_name)})")
+
+
+def backward(rule: str, names: Mapping[str, str], g: str, out: str, item: int | None = None) -> str:
+    """One argument's share of the slope `g`. If that argument is a list of arrays, `item` picks one of them."""
+    return filled(rule if item is None else f"({rule})[{item}]", {**names, "g": g, "out": out})
+
+
+def off_kink(node: Node, spell: Spell) -> str:
+    return filled(f"not np.any({node.op.kink})", operands(node, spell) | {"out": spell(node)})
+
+
+def reads_values(rule: str) -> bool:
+    """Whether an elementwise rule uses anything from the forward pass."""
+    return re.search(r"\b(x|y|out)\b", rule) is not None
+
+
+def keeps_axes(node: Node) -> bool:
+    """Whether it is a reduction such as x.max(1, keepdims=True)."""
+    return node.op.args.endswith("keepdims") and bool(node.args[-1])
 
 
 def summed_to(source: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> str:

@@ -2,10 +2,9 @@
 
 import ast
 import itertools
-import re
 import textwrap
 from collections import Counter
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from gradparity.teaching.derive import copied, requirements, spelling
 from gradparity.teaching.derive.assumptions import Assumptions
 from gradparity.teaching.derive.broadcasts import Broadcasts
 from gradparity.teaching.derive.inputs import Inputs
-from gradparity.teaching.derive.spelling import filled, literal
 from gradparity.usercode import trees
 
 
@@ -34,8 +32,8 @@ class Writer:
 
         On the `kinks`, the source raises.
         """
-        self.objective, self.program, self.masked = objective, program, masked
-        self.kinks = kinks
+        self.objective, self.program = objective, program
+        self.masked, self.kinks = masked, kinks
         self.assumptions = Assumptions(program, objective)
         self.broadcasts = Broadcasts(program)
         # Source cannot make these calls, so it carries their results, which hold only for what went in.
@@ -49,61 +47,60 @@ class Writer:
         """Whatever has a slope gets a variable. Anything else does if it is named or used twice."""
         nodes = [node for node in self.program.nodes if node.op is not INPUT]
         uses = Counter(parent for node in nodes for parent in find(node.args, Node))
-        following = dict(itertools.pairwise(nodes))
-        for node in nodes:
-            # One expression can make several nodes, and its name belongs to the last.
-            last = node not in following or following[node].site != node.site
-            wish = node.site.variable if node.site and last else None
+        for node, following in itertools.zip_longest(nodes, nodes[1:]):
+            wish = spelling.users_name(node, following)
             if node in self.carried:
                 if node.varies:
                     raise InputError(f"Standalone source cannot call {node.quote()}.")
                 self.variables[node] = self.inputs.embed(wish or "constant", node.value)
             elif node.active or wish or (uses[node] > 1 and isinstance(node.value, np.ndarray)):
-                usual = "loss" if node is self.assumptions.result else node.op.noun or node.op.name
-                self.variables[node] = self.names.fresh(wish or ("value" if node.op is CALL else usual))
+                self.variables[node] = self.names.fresh(wish or self._noun(node))
+
+    def _noun(self, node: Node) -> str:
+        if node.op is CALL:
+            return "value"
+        if node is self.assumptions.result:
+            return "loss"
+        return node.op.noun or node.op.name
 
     def _spell(self, node: Node) -> str:
-        return self.variables.get(node) or f"({self._expression(node)})"
-
-    def _expression(self, node: Node) -> str:
-        if node.op is not CALL:
-            return filled(node.op.forward, spelling.operands(node, self._spell))
-        function, args, kwargs = node.args
-        parts = [literal(arg, self._spell) for arg in args] + [
-            f"{k}={literal(v, self._spell)}" for k, v in kwargs.items()
-        ]
-        return filled(f"{spelling.function_name(function)}({', '.join(parts)})", {})
+        return self.variables.get(node) or f"({spelling.expression(node, self._spell)})"
 
     def _forward(self, needed: set[str]) -> list[str]:
         """The steps that lead to the `needed` names, which it adds to, and a guard for each assumption."""
-        steps = []
+        lines: list[str] = []
         for node in reversed(self.program.nodes):
-            if node in self.kinks:
-                steps.append([self._off_kink(node)])
-                needed |= _words(steps[-1])
-            if node in self.assumptions.about:
-                steps.append(self.assumptions.guards(node, self._spell(node)))
-                needed |= _words(steps[-1])
+            step = self._guards(node)
+            needed |= _words(step)
             name = self.variables.get(node)
             if node.op is not INPUT and name in needed and name not in self.inputs.constants:
-                steps.append([f"{name} = {self._expression(node)}"])
-                needed |= _words(steps[-1])
-        return [line for step in reversed(steps) for line in step]
+                step.insert(0, f"{name} = {spelling.expression(node, self._spell)}")
+                needed |= _words(step[:1])
+            lines += reversed(step)
+        return lines[::-1]
 
-    def _off_kink(self, node: Node) -> str:
-        names = spelling.operands(node, self._spell) | {"out": self._spell(node)}
-        what = f"points off the kink of {node.quote()}, where the chain rule fails"
-        return requirements.require(filled(f"not np.any({node.op.kink})", names), what)
+    def _guards(self, node: Node) -> list[str]:
+        guards = self.assumptions.guards(node, self._spell(node)) if node in self.assumptions.about else []
+        if node in self.kinks:
+            what = f"points off the kink of {node.quote()}, where the chain rule fails"
+            guards.append(requirements.require(spelling.off_kink(node, self._spell), what))
+        return guards
 
-    def _share(self, node: Node, part: Node, rule: str, g: str) -> str:
-        share = filled(rule, spelling.operands(node, self._spell) | {"g": g, "out": self.variables[node]})
-        if not node.op.elementwise:
-            return share
-        if self.masked and re.search(r"\b(x|y|out)\b", rule):
-            share = f"np.where({g} == 0, 0, {share})"
-        if not self.broadcasts.may_stretch(part, node):
-            return share
-        return f"unbroadcast({share}, {self.variables[part]})" if np.ndim(part.value) else f"np.sum({share})"
+    def _shares(self, node: Node, g: str) -> Iterator[tuple[Node, str]]:
+        """Each argument that has a slope, with source for its share of the node's slope `g`."""
+        names = spelling.operands(node, self._spell)
+        for arg, rule in zip(node.args, node.op.backward, strict=False):
+            items = enumerate(arg) if type(arg) is list else [(None, arg)]
+            for item, part in items:
+                if type(part) is not Node or not part.active:
+                    continue
+                share = spelling.backward(rule, names, g, self.variables[node], item)
+                if node.op.elementwise and self.masked and spelling.reads_values(rule):
+                    share = f"np.where({g} == 0, 0, {share})"
+                if node.op.elementwise and self.broadcasts.may_stretch(part, node):
+                    target = self.variables[part]
+                    share = f"unbroadcast({share}, {target})" if np.ndim(part.value) else f"np.sum({share})"
+                yield part, share
 
     def _backward(self) -> list[str]:
         output = self.assumptions.result
@@ -114,15 +111,12 @@ class Writer:
             if node not in adjoint or not node.active:
                 continue
             lines.append(f"# {printable(node.quote().replace('`', ''))}")
-            for arg, rule in zip(node.args, node.op.backward, strict=False):
-                for i, part in enumerate(arg if type(arg) is list else [arg]):
-                    if type(part) is Node and part.active:
-                        share = self._share(node, part, f"({rule})[{i}]" if type(arg) is list else rule, adjoint[node])
-                        if part in adjoint:
-                            share = filled("a + b", {"a": adjoint[part], "b": share})
-                        else:
-                            adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
-                        lines.append(f"{adjoint[part]} = {share}")
+            for part, share in self._shares(node, adjoint[node]):
+                if part in adjoint:
+                    share = spelling.filled("a + b", {"a": adjoint[part], "b": share})
+                else:
+                    adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
+                lines.append(f"{adjoint[part]} = {share}")
         slopes = [adjoint[node] for node in self.program.params if node in adjoint]
         return [*lines, "", f"require_slopes({', '.join(slopes)})", f"return {self._result(adjoint)}"]
 
@@ -134,7 +128,7 @@ class Writer:
         return ", ".join(repr(_builtin(tree)) for tree in self.objective.layout.assemble(leaves).values())
 
     def notes(self) -> list[str]:
-        notes = self.assumptions.notes()
+        notes = list(self.assumptions.notes)
         if self.kinks:
             places = sorted({node.place for node in self.kinks})
             notes.append(f"The chain rule fails exactly on a kink ({listed(places, 3)}), so this raises there.")
@@ -159,7 +153,7 @@ class Writer:
         lines = [
             _docstring(title, self.notes()),
             *self.inputs.opening,
-            *self.inputs.keyword_guards(needed),
+            *(requirements.same_form(name, value) for name, value in self.inputs.data.items() if name in needed),
             "",
             "# Forward",
             *forward,
@@ -195,11 +189,11 @@ def _wrapped(numbers: str) -> str:
     return textwrap.fill(numbers, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
 
 
-def _holds_source(tree: Any) -> bool:
+def _holds_source(tree: object) -> bool:
     return isinstance(tree, _Source) or any(map(_holds_source, trees.items(tree).values()))
 
 
-def _builtin(tree: Any) -> Any:
+def _builtin(tree: object) -> object:
     """The same containers in Python's own types, which standalone source can name."""
     if trees.is_record(tree):  # its fields are source by now, or were never parameters
         fields = {key: item for key, item in trees.items(tree).items() if _holds_source(item)}
@@ -207,5 +201,6 @@ def _builtin(tree: Any) -> Any:
     if isinstance(tree, dict):
         return {key: _builtin(item) for key, item in tree.items()}
     if isinstance(tree, tuple | list):
-        return (list if isinstance(tree, list) else tuple)(map(_builtin, tree))
+        items = [_builtin(item) for item in tree]
+        return items if isinstance(tree, list) else tuple(items)
     return tree

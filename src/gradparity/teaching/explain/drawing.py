@@ -22,25 +22,24 @@ class Drawing:
 
 
 def draw(boxes: list[Box]) -> Drawing:
+    operations = [box for box in boxes if not box.is_input]
     top: dict[Box, int] = {}
     y = 4
-    for box in boxes:
-        if not box.is_input:
-            inputs = [source for source in box.sources if source.is_input and source not in top]
-            for i, source in enumerate(inputs):
-                top[source] = y + i * (HEIGHT + 8)
-            extra = max(0, len(inputs) - 1) * (HEIGHT + 8)
-            top[box] = y + extra // 2
-            y += ROW + extra
-    order = [box for box in top if not box.is_input]
+    for box in operations:
+        inputs = [source for source in box.sources if source.is_input and source not in top]
+        for i, source in enumerate(inputs):
+            top[source] = y + i * (HEIGHT + 8)
+        extra = max(0, len(inputs) - 1) * (HEIGHT + 8)
+        top[box] = y + extra // 2
+        y += ROW + extra
     arrows = []
-    for box in order:
+    for row, box in enumerate(operations):
         for source in box.sources:
             start, end = top[source] + HEIGHT // 2, top[box] + HEIGHT // 2
             if source.is_input:
                 middle = LEFT - GAP // 2
                 path = f"M{INPUT_WIDTH + 2},{start} C{middle},{start} {middle - 8},{end} {LEFT},{end}"
-            elif order.index(box) - order.index(source) == 1:
+            elif operations.index(source) == row - 1:
                 path = f"M{LEFT + WIDTH // 2},{top[source] + HEIGHT} V{top[box]}"
             else:
                 x = LEFT + WIDTH

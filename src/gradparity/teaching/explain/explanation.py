@@ -17,7 +17,7 @@ from gradparity.checking.check import check
 from gradparity.checking.oracles import witnesses
 from gradparity.checking.oracles.exact import unflatten
 from gradparity.checking.reading import reading
-from gradparity.checking.report import Report
+from gradparity.checking.report import Cause, Report
 from gradparity.comparing.reference import random_params
 from gradparity.pages.render import render
 from gradparity.shared.autodiff import reverse
@@ -29,8 +29,9 @@ from gradparity.shared.models import MODELS
 from gradparity.shared.models.model import Model
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.text import printable
+from gradparity.shared.types import Function
 from gradparity.teaching.explain import drawing
-from gradparity.teaching.explain.walk import Walk
+from gradparity.teaching.explain.walk import Box, Walk
 from gradparity.usercode import calls
 from gradparity.usercode.inference.stated import Stated
 
@@ -52,13 +53,8 @@ class Explanation:
 
     def html(self) -> str:
         sources = {TITLES[name]: _lesson_source(name, self.model) for name in TITLES} if self.model else {}
-        return render(
-            "explain.html",
-            **vars(self),
-            drawing=drawing.draw(self.walk.boxes),
-            sources=sources,
-            box_height=drawing.HEIGHT,
-        )
+        graph = drawing.draw(self.walk.boxes)
+        return render("explain.html", **vars(self), drawing=graph, sources=sources, box_height=drawing.HEIGHT)
 
     def save(self, path: str | PathLike[str]) -> None:
         write_whole(Path(path), self.html())
@@ -70,30 +66,37 @@ class Explanation:
         return f'<iframe sandbox="allow-scripts" title="gradparity" style="{style}" srcdoc="{page}"></iframe>'
 
     def __repr__(self) -> str:
-        lines = [self.title, *self.notes, *([str(self.report)] if self.report is not None else [])]
+        lines = [self.title, *self.notes]
+        if self.report is not None:
+            lines.append(str(self.report))
         for number, step in enumerate(self.walk.steps, 1):
-            box = step.box
-            place = f"  ({box.node.place}{f', first of {box.turns} turns' * (box.turns > 1)})" * (not box.is_input)
-            lines += ["", f"{number}. {step.direction}: {box.name}{place}{'  <-- BLAMED' * bool(box.blamed)}"]
+            lines += ["", f"{number}. {step.direction}: {_heading(step.box)}"]
             lines += [f"     {formula}" for formula in step.formulas]
             for caption, oracles in step.shown.items():
                 lines.append(f"   {caption}")
                 lines += ["   " + "".join(f"{cell:>12}" for cell in row) for row in oracles["NumPy"].rows]
-                if gaps := [f"{name} {found.gap:.0e}" for name, found in oracles.items() if name != "NumPy"]:
+                gaps = [f"{name} {found.gap:.0e}" for name, found in oracles.items() if name != "NumPy"]
+                if gaps:
                     lines.append(f"   largest gap from NumPy: {', '.join(gaps)}")
         return printable("\n".join(lines))
 
 
+def _heading(box: Box) -> str:
+    turns = f", first of {box.turns} turns" if box.turns > 1 else ""
+    heading = box.name if box.is_input else f"{box.name}  ({box.node.place}{turns})"
+    return f"{heading}  <-- BLAMED" if box.blamed else heading
+
+
 def explain(
     loss: Any = "softmax",
-    grad: Any = None,
+    grad: object = None,
     /,
-    *args: Any,
+    *args: object,
     wrt: str | Sequence[str] | None = None,
     derivative: str | None = None,
     domain: Mapping[str, Any] | None = None,
     backends: str | Iterable[str] | None = "all",
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Explanation:
     """Explain "linear", "logistic", "softmax", a Problem, or a NumPy loss called as for `gp.check`.
 
@@ -117,20 +120,14 @@ def _built_in(problem: Problem, title: str, frameworks: list[str]) -> Explanatio
     if problem.l2 or problem.reduction != "mean" or not problem.intercept:
         raise InputError("The built-in lessons have an intercept, a mean and no penalty. Pass any other as a function.")
     params = random_params(problem, 1.0, np.random.default_rng(0))
-    found = _explain(
-        problem.kind.in_steps,
-        None,
-        (*params.values(), *problem.arrays("float64")),
-        {},
-        Stated(("W", "b")),
-        frameworks,
-    )
+    args = (*params.values(), *problem.arrays("float64"))
+    found = _explain(problem.kind.in_steps, None, args, {}, Stated(("W", "b")), frameworks)
     found.title, found.model = title, problem.kind
     return found
 
 
 def _explain(
-    loss: Any, grad: Any, args: Sequence[Any], kwargs: dict[str, Any], stated: Stated, frameworks: list[str]
+    loss: Function, grad: Any, args: Sequence[object], kwargs: dict[str, Any], stated: Stated, frameworks: list[str]
 ) -> Explanation:
     with reading(loss, grad, args, kwargs, stated) as read:
         program, title = read.program, calls.title(read.claim.function.function)
@@ -139,7 +136,8 @@ def _explain(
         adjoints = {"NumPy": reverse.adjoints(program, values["NumPy"], keep=True)}
         recordings, notes = {}, []
         if frameworks and len(program.varying) > MAX_REPLAYED:
-            frameworks, notes = [], [f"The frameworks are left out, as the loss runs over {MAX_REPLAYED:,} operations."]
+            frameworks = []
+            notes.append(f"The frameworks are left out, as the loss runs over {MAX_REPLAYED:,} operations.")
         for name in frameworks:
             try:
                 built = replay(name, program)
@@ -148,22 +146,31 @@ def _explain(
                     forward, backward = map(_shortened, built.recording(built.tensors(params)))
                 recordings[TITLES[name]] = forward, backward
             except Exception as error:  # each framework has its own kinds, and the lesson goes on without it
-                notes.append(f"{TITLES[name]} is left out: {str(error).partition(chr(10))[0]}")
+                reason = str(error).partition("\n")[0]
+                notes.append(f"{TITLES[name]} is left out: {reason}")
         if any(program.kinks(values["NumPy"])):
             notes.append("This point is on a kink, where each framework follows its own convention.")
         walk = Walk(program, values, adjoints)
     report = check(loss, grad, *args, **vars(stated), **kwargs) if read.has_gradient else None
-    for cause in report.causes if report is not None else ():
-        at = [
-            box for box in walk.boxes if box.node.site and (box.node.site.code, box.node.site.offset) == cause.operation
-        ]
-        for box in at[-1:] or [box for box in walk.boxes if box.node.name == cause.param]:
-            box.blamed = cause.message
+    if report is not None:
+        for cause in report.causes:
+            for box in _blamed(walk.boxes, cause):
+                box.blamed = cause.message
     return Explanation(f"The gradient of {title}", walk, recordings, notes, report)
 
 
+def _blamed(boxes: list[Box], cause: Cause) -> list[Box]:
+    """The last box of the expression that the cause names, or else its parameter's."""
+    for box in reversed(boxes):
+        site = box.node.site
+        if site and (site.code, site.offset) == cause.operation:
+            return [box]
+    return [box for box in boxes if box.node.name == cause.param]
+
+
 def _shortened(lines: list[str]) -> list[str]:
-    return lines[:MAX_RECORDED] + [f"... and {len(lines) - MAX_RECORDED:,} more"] * (len(lines) > MAX_RECORDED)
+    hidden = len(lines) - MAX_RECORDED
+    return [*lines[:MAX_RECORDED], f"... and {hidden:,} more"] if hidden > 0 else lines
 
 
 def _lesson_source(backend: str, model: Model) -> str:

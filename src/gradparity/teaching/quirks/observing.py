@@ -1,10 +1,11 @@
 """Run the list of quirks on the installed frameworks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gradparity.backends.frameworks import snippets
 from gradparity.backends.frameworks.quirks import QUIRKS, Quirk, textbook
@@ -12,6 +13,7 @@ from gradparity.checking.oracles import witnesses
 from gradparity.pages.render import render
 from gradparity.shared.errors import one_of
 from gradparity.shared.training.optimizers import Optimizer
+from gradparity.shared.types import Array
 from gradparity.teaching.explain.explanation import TITLES
 
 
@@ -20,7 +22,7 @@ class Answer:
     """What one snippet gave. `value` is None if it raised."""
 
     snippet: str
-    value: Any
+    value: Array | None
     right: bool
     text: str
 
@@ -34,32 +36,31 @@ class Observed:
 
     def to_dict(self) -> dict[str, Any]:
         about = {key: getattr(self.quirk, key) for key in ("name", "topic", "reason", "fix")}
-        answers = {key: {name: vars(a) for name, a in getattr(self, key).items()} for key in ("answers", "fixed")}
-        return {**about, "expected": self.truth, **answers}
+        answers = {name: vars(answer) for name, answer in self.answers.items()}
+        fixed = {name: vars(answer) for name, answer in self.fixed.items()}
+        return {**about, "expected": self.truth, "answers": answers, "fixed": fixed}
 
 
 def quirks(backends: str | Iterable[str] | None = "all", word: str = "") -> list[Observed]:
     """Every quirk with `word` in its name, with what each framework gives now, as written and with the fix."""
     frameworks = witnesses.requested(backends)
-    found = []
     chosen = [quirk for quirk in QUIRKS if word.lower() in quirk.name.lower()]
     if not chosen:
         one_of("quirk", word, [quirk.name for quirk in QUIRKS])
-    for quirk in chosen:
-        truth = textbook(quirk.truth, quirk.x) if isinstance(quirk.truth, Optimizer) else quirk.truth
-        answers, fixed = (
-            {name: _answer(snippets.write(name, quirk, code[name]), truth) for name in frameworks if name in code}
-            for code in (quirk.code, quirk.fixed)
-        )
-        found.append(
-            Observed(
-                quirk, f"{truth[0]:g} to {truth[1]:g}" if isinstance(truth, tuple) else _text(truth), answers, fixed
-            )
-        )
-    return found
+    return [_observe(quirk, frameworks) for quirk in chosen]
 
 
-def _text(value: Any) -> str:
+def _observe(quirk: Quirk, frameworks: list[str]) -> Observed:
+    truth = textbook(quirk.truth, quirk.x) if isinstance(quirk.truth, Optimizer) else quirk.truth
+    expected = f"{truth[0]:g} to {truth[1]:g}" if isinstance(truth, tuple) else _text(truth)
+
+    def answers(code: Mapping[str, str]) -> dict[str, Answer]:
+        return {name: _answer(snippets.write(name, quirk, code[name]), truth) for name in frameworks if name in code}
+
+    return Observed(quirk, expected, answers(quirk.code), answers(quirk.fixed))
+
+
+def _text(value: ArrayLike) -> str:
     return ", ".join("NaN" if np.isnan(entry) else f"{entry + 0:.4g}" for entry in np.ravel(value))
 
 
@@ -77,6 +78,5 @@ def _answer(snippet: str, truth: Any) -> Answer:
 
 def page(found: list[Observed]) -> str:
     frameworks = [name for name in TITLES if any(name in row.answers for row in found)]
-    return render(
-        "quirks.html", title="Where the frameworks disagree", found=found, frameworks=frameworks, titles=TITLES
-    )
+    title = "Where the frameworks disagree"
+    return render("quirks.html", title=title, found=found, frameworks=frameworks, titles=TITLES)
