@@ -1,7 +1,8 @@
 """`gp.compare`: run one problem on several backends, and hold each against the reference."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from gradparity.backends import registry
 from gradparity.backends.trainers.base_trainer import dtype_name
 from gradparity.backends.trainers.simple_trainer import SimpleTrainer
-from gradparity.comparing.mistakes import diagnosis
+from gradparity.checking.check import check
 from gradparity.comparing.reference import Reference
 from gradparity.comparing.result import QUANTITIES, BackendResult, Check, Comparison
 from gradparity.shared.data.splitting import score
@@ -20,6 +21,7 @@ from gradparity.shared.training.adapter import MODES
 from gradparity.shared.training.optimizers import SGD, Optimizer
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.training.trainer import Trainer
+from gradparity.shared.types import Function, Params
 from gradparity.usercode.calls import users_error
 
 Backend: TypeAlias = str | type[Trainer] | Trainer
@@ -55,22 +57,7 @@ def compare(
     if mode is not None:
         one_of("mode", mode, MODES)
     one_of("device", device, ("cpu", "cuda"))
-    notes: list[str] = []
-    trainers = {}
-    for name, backend in _named(backends).items():
-        progress(f"loading {name}")
-        try:
-            trainers[name] = _build(name, backend, problem, dtype, mode, device, notes)
-        except InputError as error:
-            if backends is not None:
-                raise
-            notes.append(f"{name} was left out. {error}")  # it was not asked for by name
-    if not trainers:
-        if device != "cpu":
-            raise InputError("device='cuda' needs a GPU, and no installed framework finds one it can use.")
-        notes.append(
-            f"Only the reference ran, and agreement takes two. To add a backend, {registry.install_hint('jax')}."
-        )
+    trainers, notes = _trainers(backends, problem, dtype, mode, device, progress)
 
     with np.errstate(all="ignore"):  # an overflow becomes a verdict
         progress("running the reference")
@@ -87,12 +74,41 @@ def compare(
     return Comparison(plan, start, dtype, results, reference.notes + notes, tolerance)
 
 
+def _trainers(
+    backends: Iterable[Backend] | None, problem: Problem, dtype: str, mode: str | None, device: str, progress: Function
+) -> tuple[dict[str, Trainer], list[str]]:
+    """A trainer for each backend, and notes on what could not be as it was asked for."""
+    trainers: dict[str, Any] = {}
+    notes = []
+    for name, backend in _named(backends).items():
+        progress(f"loading {name}")
+        try:
+            kind = registry.trainer_class(backend) if isinstance(backend, str) else backend
+            if not isinstance(kind, type):
+                trainers[name] = kind
+            elif mode is None or mode in registry.modes(kind):
+                trainers[name] = registry.get_trainer(kind, problem, dtype, mode, device)
+            else:
+                notes.append(f"{name} has no {mode} mode, and ran in its default one.")
+                trainers[name] = registry.get_trainer(kind, problem, dtype, None, device)
+        except InputError as error:
+            if backends is not None:
+                raise
+            notes.append(f"{name} was left out. {error}")  # it was not asked for by name
+    if not trainers:
+        if device != "cpu":
+            raise InputError("device='cuda' needs a GPU, and no installed framework finds one it can use.")
+        hint = registry.install_hint("jax")
+        notes.append(f"Only the reference ran, and agreement takes two. To add a backend, {hint}.")
+    return trainers, notes
+
+
 def _held_against(reference: Reference, trainer: Trainer) -> BackendResult:
     result = BackendResult()
     try:
         result.checks |= reference.check_gradients(trainer)
         if result.checks["gradients"].verdict == "disagree":
-            result.diagnosis = diagnosis(reference.plan.problem, trainer, reference.points[1].params)
+            result.diagnosis = _diagnosis(reference.plan.problem, trainer, reference.points[1].params)
         result.run, of_run = reference.check_run(trainer)
         result.checks |= {**of_run, "predictions": reference.check_predictions(trainer)}
     except Exception as error:  # one backend's failure must not cost the others' results
@@ -103,12 +119,26 @@ def _held_against(reference: Reference, trainer: Trainer) -> BackendResult:
     return result
 
 
+def _diagnosis(problem: Problem, trainer: Trainer, params: Params) -> str:
+    """What the checker says is the mistake in a backend's gradient, or "" if it has nothing to add."""
+    objective = problem.kind.traceable(problem.X, problem.y, problem.l2, problem.reduction == "mean")
+    try:
+        report = check(objective, lambda params: trainer.loss_and_grad(params)[1], params)
+    except InputError:
+        return ""
+    if report.verdict != "wrong":
+        return ""
+    return re.sub(r" \(\w*model\.py:\d+\)", "", report.summary)  # the lines are ours, not the backend's
+
+
 def _named(backends: Iterable[Backend] | None) -> dict[str, Backend]:
     """The backends other than the reference, each under a name of its own."""
     if backends is None:
         backends = registry.installed()
+    if isinstance(backends, str) or not isinstance(backends, Iterable):
+        backends = [backends]
     named: dict[str, Backend] = {}
-    for backend in backends if isinstance(backends, Iterable) and not isinstance(backends, str) else [backends]:
+    for backend in backends:
         if isinstance(backend, str):
             name = registry.known(backend)
             if name == registry.REFERENCE or name in named.values():
@@ -122,15 +152,3 @@ def _named(backends: Iterable[Backend] | None) -> dict[str, Backend]:
             name += "'"
         named[name] = backend
     return named
-
-
-def _build(
-    name: str, backend: Backend, problem: Problem, dtype: str, mode: str | None, device: str, notes: list[str]
-) -> Trainer:
-    kind: Any = registry.trainer_class(backend) if isinstance(backend, str) else backend
-    if not isinstance(kind, type):
-        return cast(Trainer, kind)
-    if mode is not None and mode not in registry.modes(kind):
-        notes.append(f"{name} has no {mode} mode, and ran in its default one.")
-        mode = None
-    return cast(Trainer, registry.get_trainer(kind, problem, dtype, mode, device))

@@ -32,37 +32,38 @@ def rows(result: Comparison) -> dict[str, list[tuple[str, str]]]:
         "mode": [(b.run.mode if b.run else "-", "") for b in backends],
         "final loss": [(f"{b.run.losses[-1]:.8g}" if b.run else "-", "") for b in backends],
     }
+    measure = "R²" if result.problem.classes is None else "accuracy"
     for part in backends[0].scores:
         scores = [b.scores.get(part, math.nan) for b in backends]
-        found[f"{part} {'R²' if result.problem.classes is None else 'accuracy'}"] = [
-            ("-" if math.isnan(s) else f"{s:.4f}", "") for s in scores
-        ]
-    for quantity in QUANTITIES if len(backends) > 1 else ():
-        found[quantity] = [_cell(b.checks.get(quantity)) for b in backends]
+        found[f"{part} {measure}"] = [("-" if math.isnan(s) else f"{s:.4f}", "") for s in scores]
+    if len(backends) > 1:
+        for quantity in QUANTITIES:
+            found[quantity] = [_cell(b.checks.get(quantity)) for b in backends]
     return found
 
 
 def _cell(check: Check | None) -> tuple[str, str]:
     if check is None:
         return "", ""
-    if check.verdict == "inconclusive" or check.error is None:
-        return "not judged" if check.verdict == "inconclusive" else check.verdict, check.verdict
+    if check.verdict == "inconclusive":
+        return "not judged", check.verdict
+    if check.error is None:
+        return check.verdict, check.verdict
     sign = "<" if check.verdict == "agree" else ">"
-    return f"{check.error:.0e} {sign} {check.tolerance:.0e}" if check.error else "exact", check.verdict
+    text = f"{check.error:.0e} {sign} {check.tolerance:.0e}" if check.error else "exact"
+    return text, check.verdict
 
 
 def page(found: Sequence[tuple[Dataset, Comparison]], standardized: bool) -> str:
-    sections = [
-        {
-            "name": data.name,
-            "result": result,
-            "setting": setting(result, standardized),
-            "rows": [
-                {"": name} | {b: text for b, (text, _) in zip(result.backends, cells, strict=True)}
-                for name, cells in rows(result).items()
-            ],
-            "plots": {name: plots.svg(figure) for name, figure in figures(result, data.features).items()},
-        }
-        for data, result in found
-    ]
+    sections = [_section(data, result, standardized) for data, result in found]
     return render("compare.html", title="Comparison", sections=sections, legend=LEGEND)
+
+
+def _section(data: Dataset, result: Comparison, standardized: bool) -> dict[str, object]:
+    table = []
+    for label, cells in rows(result).items():
+        texts = {backend: text for backend, (text, _) in zip(result.backends, cells, strict=True)}
+        table.append({"": label} | texts)
+    drawn = {name: plots.svg(figure) for name, figure in figures(result, data.features).items()}
+    summary = setting(result, standardized)
+    return {"name": data.name, "result": result, "setting": summary, "rows": table, "plots": drawn}

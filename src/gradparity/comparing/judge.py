@@ -1,16 +1,15 @@
 """Hold one array against the reference's, entry by entry."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from gradparity.comparing.result import Check, worst
 from gradparity.shared.text import entry_name
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Params, Tensor
 
 
-def judge(name: str, got: Any, expected: Any, tolerance: Any, where: str = "", curve: bool = False) -> Check:
+def judge(name: str, got: Tensor, expected: Tensor, tolerance: Tensor, where: str = "", curve: bool = False) -> Check:
     """Report the entry that is worst against its own tolerance; on a `curve`, the first that fails."""
     if np.iscomplexobj(got):
         return Check("disagree", entry=name, message=f"{name} is complex{where}.")
@@ -36,7 +35,7 @@ def judge(name: str, got: Any, expected: Any, tolerance: Any, where: str = "", c
 
 
 def judge_blocks(
-    prefix: str, got: Any, expected: Mapping[str, Array], tolerance: Mapping[str, Any], where: str = ""
+    prefix: str, got: object, expected: Params, tolerance: Mapping[str, Array | float], where: str = ""
 ) -> Check:
     """`judge` for a dict of parameters or of their gradients."""
     if not isinstance(got, Mapping) or got.keys() != expected.keys():
@@ -49,13 +48,16 @@ def gravest(checks: Iterable[Check]) -> Check:
     """The check to show for several: the worst verdict, and within it the error furthest out."""
     found = list(checks)
     verdict = worst(check.verdict for check in found)
-    return max(
-        (check for check in found if check.verdict == verdict),
-        key=lambda check: np.inf if check.error is None else float(_excess(check.error, check.tolerance)),
-    )
+    return max((check for check in found if check.verdict == verdict), key=_severity)
 
 
-def _excess(error: Any, tolerance: Any) -> Array:
+def _severity(check: Check) -> float:
+    if check.error is None or check.tolerance is None:
+        return np.inf
+    return float(_excess(check.error, check.tolerance))
+
+
+def _excess(error: Array | float, tolerance: Array | float) -> Array:
     """error / tolerance, where no error passes any tolerance and NaN passes none."""
     with np.errstate(all="ignore"):
         return np.where(error == 0, 0.0, np.nan_to_num(np.divide(error, tolerance), nan=np.inf))

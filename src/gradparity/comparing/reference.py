@@ -64,12 +64,8 @@ class Reference:
     def _point(self, where: str, params: Params) -> Point:
         problem, trainer = self.plan.problem, self.trainer
         params = problem.checked_params(params, self.dtype)
-        return Point(
-            where,
-            params,
-            *trainer.loss_and_grad(params),
-            tolerances.scales(problem, params, trainer.X, trainer.y),
-        )
+        loss, grads = trainer.loss_and_grad(params)
+        return Point(where, params, loss, grads, tolerances.scales(problem, params, trainer.X, trainer.y))
 
     def _chaos_note(self) -> str:
         judged = len(self.drift.curve) - 1
@@ -82,9 +78,8 @@ class Reference:
     def fit(self, trainer: Trainer) -> Run:
         plan = self.plan
         batch_size = None if plan.full_batch else plan.batch_size
-        return trainer.fit(
-            plan.optimizer, steps=plan.steps, params=_copy(self.start), batch_size=batch_size, seed=plan.seed
-        )
+        start = _copy(self.start)
+        return trainer.fit(plan.optimizer, steps=plan.steps, params=start, batch_size=batch_size, seed=plan.seed)
 
     def check_gradients(self, trainer: Trainer) -> dict[str, Check]:
         rounding = tolerances.roundings(self.plan.problem, self.dtype)
@@ -92,10 +87,9 @@ class Reference:
         losses, gradients = [], []
         for point in self.points:
             loss, grads = trainer.loss_and_grad(_copy(point.params))
+            allowed_loss = rounding["loss"] * point.scales.loss + floor
+            losses.append(judge("the loss", loss, point.loss, allowed_loss, point.where))
             allowed = {name: rounding[name] * scale + floor for name, scale in point.scales.grads.items()}
-            losses.append(
-                judge("the loss", loss, point.loss, rounding["loss"] * point.scales.loss + floor, point.where)
-            )
             gradients.append(judge_blocks("d", grads, point.grads, allowed, point.where))
         return {"loss": gravest(losses), "gradients": gravest(gradients)}
 
@@ -108,22 +102,22 @@ class Reference:
         except DivergenceError as error:
             blown = Check("disagree", step=error.step, message=f"{error} The reference does not diverge.")
             return None, {"loss curve": blown if len(self.drift.curve) else UNJUDGED, "parameters": UNJUDGED}
-        allowed = np.pad(self.drift.curve, (0, len(self.run.losses) - len(self.drift.curve)), constant_values=ANYTHING)
-        curve = judge("the loss", run.losses, self.run.losses, allowed, curve=True)
-        if (
-            curve.verdict == "agree"
-            and self.drift.params
-            and not self.plan.full_batch
-            and self.plan.steps
-            and run.has_batch_losses
-        ):
-            expected = self.run.batch_losses
-            allowed_each = tolerances.coarsest(self.dtype) * np.maximum.accumulate(expected + self.run.losses[:-1])
-            batches = judge("the batch's loss", run.batch_losses, expected, allowed_each, curve=True)
-            curve = batches if batches.verdict == "disagree" else curve
-        if curve.verdict == "agree" and len(self.drift.curve) < len(allowed):
-            curve = replace(curve, verdict="inconclusive") if len(self.drift.curve) else UNJUDGED
-        return run, {"loss curve": curve, "parameters": self.check_params(run.params)}
+        return run, {"loss curve": self._check_curve(run, self.run), "parameters": self.check_params(run.params)}
+
+    def _check_curve(self, theirs: Run, ours: Run) -> Check:
+        judged = len(self.drift.curve)
+        allowed = np.pad(self.drift.curve, (0, len(ours.losses) - judged), constant_values=ANYTHING)
+        curve = judge("the loss", theirs.losses, ours.losses, allowed, curve=True)
+        if curve.verdict != "agree":
+            return curve
+        if judged < len(allowed):
+            return replace(curve, verdict="inconclusive") if judged else UNJUDGED
+        if self.drift.params and not self.plan.full_batch and self.plan.steps and theirs.has_batch_losses:
+            allowed = tolerances.coarsest(self.dtype) * np.maximum.accumulate(ours.batch_losses + ours.losses[:-1])
+            batches = judge("the batch's loss", theirs.batch_losses, ours.batch_losses, allowed, curve=True)
+            if batches.verdict == "disagree":
+                return batches
+        return curve
 
     def check_params(self, params: Params) -> Check:
         if self.run is None:
@@ -133,11 +127,9 @@ class Reference:
 
     def check_predictions(self, trainer: Trainer) -> Check:
         """At a random point and the last one. Both sides get the same parameters, so chaos cannot blur this."""
-        return gravest(
-            check for point in (self.points[1], self.points[-1]) for check in self._predictions(trainer, point)
-        )
+        return gravest(self._predictions(trainer, point) for point in (self.points[1], self.points[-1]))
 
-    def _predictions(self, trainer: Trainer, point: Point) -> list[Check]:
+    def _predictions(self, trainer: Trainer, point: Point) -> Check:
         rows = slice(max(1, len(self.trainer.X) - 1))  # one short, to expose a predict that ignores its X
         problem, X = self.plan.problem, self.trainer.X[rows].copy()
         z = self.trainer.logits(point.params, X)
@@ -145,9 +137,9 @@ class Reference:
         slack = rounding * point.scales.z[rows] + np.finfo(self.dtype).tiny
         got = np.asarray(trainer.predict(_copy(point.params), X))
         if problem.classes is None:
-            return [judge("prediction", got, z, slack, point.where)]
+            return judge("prediction", got, z, slack, point.where)
         if got.shape != (len(X),):
-            return [Check("disagree", message=f"predict gives shape {got.shape}, not one label for each row.")]
+            return Check("disagree", message=f"predict gives shape {got.shape}, not one label for each row.")
         slack = slack.reshape(len(X), -1).max(axis=1)
         lead = np.abs(z) if z.ndim == 1 else np.ptp(np.partition(z, -2, axis=1)[:, -2:], axis=1)
         expected = problem.decide(z)
@@ -155,19 +147,12 @@ class Reference:
         if wrong.any():
             row = int(wrong.argmax())
             message = f"row {row} gets the label {got[row]}{point.where}, and the reference gives {expected[row]}."
-            return [Check("disagree", entry=f"row {row}", message=message)]
+            return Check("disagree", entry=f"row {row}", message=message)
         if not hasattr(trainer, "predict_proba"):
-            return [Check("agree", 0.0, 0.0)]
+            return Check("agree", 0.0, 0.0)
         p = self.trainer.predict_proba(point.params, X)
-        return [
-            judge(
-                "probability",
-                trainer.predict_proba(_copy(point.params), X),
-                p,
-                rounding + slack[:, None] / 2,
-                point.where,
-            )
-        ]
+        got = trainer.predict_proba(_copy(point.params), X)
+        return judge("probability", got, p, rounding + slack[:, None] / 2, point.where)
 
 
 def _copy(params: Params) -> Params:

@@ -46,9 +46,9 @@ class BackendResult:
     def to_dict(self) -> dict[str, Any]:
         return {
             "verdict": self.verdict,
-            "mode": self.run and self.run.mode,
-            "final_loss": self.run and self.run.losses[-1],
-            "params": self.run and self.run.params,
+            "mode": self.run.mode if self.run else None,
+            "final_loss": self.run.losses[-1] if self.run else None,
+            "params": self.run.params if self.run else None,
             "scores": self.scores,
             "diagnosis": self.diagnosis,
             "checks": {name: asdict(check) for name, check in self.checks.items()},
@@ -78,14 +78,10 @@ class Comparison:
     @property
     def messages(self) -> list[str]:
         """Each mismatch, then the reasons for anything left unjudged."""
-        mismatches = [
-            f"{name}, {quantity}: {check.message}"
-            for name, result in self.backends.items()
-            for quantity, check in result.checks.items()
-            if check.message
-        ]
-        diagnoses = [f"{name}, the mistake: {b.diagnosis}" for name, b in self.backends.items() if b.diagnosis]
-        return diagnoses + mismatches + self.notes
+        lines = [f"{name}, the mistake: {b.diagnosis}" for name, b in self.backends.items() if b.diagnosis]
+        for name, b in self.backends.items():
+            lines += [f"{name}, {quantity}: {check.message}" for quantity, check in b.checks.items() if check.message]
+        return lines + self.notes
 
     def to_dict(self) -> dict[str, Any]:
         """The comparison in strict JSON's types."""

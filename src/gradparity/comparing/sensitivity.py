@@ -5,7 +5,6 @@ last-bit errors put in on purpose. A right backend cannot be expected to stay cl
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,11 @@ from gradparity.shared.training.loop import Loop
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.training.trainer import Run
 from gradparity.shared.training.updates import State
-from gradparity.shared.types import Array, Params
+from gradparity.shared.types import Array, Params, Tensor
 
 MARGIN = 16  # a backend may drift this many times further than the furthest twin
 LEANS = (1, -1, 0)
+PATTERNS = 17  # a few, used in a random order, cost less than fresh random signs at every step
 REFRESH = 16  # on a full batch the terms' sizes change slowly, and are measured every so many steps
 
 
@@ -37,11 +37,10 @@ class Twin(Loop):
         super().__init__(Adapter(dtype), self.lesson.objective, self._gradient, problem.arrays(dtype))
         self.lean, self.eps = lean, float(np.finfo(dtype).eps)
         rng = np.random.default_rng(0)
-        # A few random patterns, used in a random order, cost less than fresh ones at every step.
-        self.patterns = {
-            name: rng.choice([-1.0, 1.0], (17, *shape)).astype(dtype) for name, shape in problem.shapes.items()
-        }
-        self.order = rng.integers(17, size=4099).tolist()
+        self.patterns: Params = {}
+        for name, shape in problem.shapes.items():
+            self.patterns[name] = rng.choice([-1.0, 1.0], (PATTERNS, *shape)).astype(dtype)
+        self.order = rng.integers(PATTERNS, size=4099).tolist()
         self.t = 0
         self.sizes: Params = {}
 
@@ -61,7 +60,7 @@ class Twin(Loop):
             grads[name] += size * (self.lean * self.patterns[name][0] if self.lean else self._signs(name, 0))
         return loss, grads
 
-    def step(self, *args: Any) -> tuple[State, float]:
+    def step(self, *args: Tensor) -> tuple[State, float]:
         (params, memory), loss = super().step(*args)
         self.t += 1
         # Alternating the sign keeps a lopsided set of patterns from adding up to a drift.
@@ -103,7 +102,9 @@ def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
     largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
     params = {name: MARGIN * moved[name] + rounding[name] * largest[name] + tiny for name in start}
     steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
-    return Drift(curve, params) if steady else Drift(curve[: min(horizon, _parting(plan, start, dtype))], None)
+    if steady:
+        return Drift(curve, params)
+    return Drift(curve[: min(horizon, _parting(plan, start, dtype))], None)
 
 
 def _parting(plan: Plan, start: Params, dtype: str) -> int:

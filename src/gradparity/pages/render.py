@@ -2,11 +2,14 @@
 
 import re
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 @cache
-def _environment() -> Any:
+def _environment() -> "Environment":
     import jinja2  # slow to import, so only when needed
 
     loader = jinja2.PackageLoader("gradparity.pages")
@@ -17,7 +20,7 @@ def _environment() -> Any:
     return environment
 
 
-def _mathematics(tex: str) -> Any:
+def _mathematics(tex: str) -> str:
     """Our own formulas as MathML, which browsers typeset with no script."""
     from latex2mathml.converter import convert
     from markupsafe import Markup
@@ -26,5 +29,5 @@ def _mathematics(tex: str) -> Any:
     return Markup(convert(re.sub(r"\\(log|sin|cos|sinh|cosh) ", r"\\,\\\1\\, ", tex), display="block"))
 
 
-def render(template: str, **values: Any) -> str:
-    return str(_environment().get_template(template).render(**values))
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(**values)
