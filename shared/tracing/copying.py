@@ -57,8 +57,8 @@ class Copier:
     def code(self, code: types.CodeType) -> types.CodeType:
         return code
 
-    def builtins(self) -> dict[str, Any] | None:
-        return None
+    def builtins(self) -> dict[str, Any]:
+        return vars(builtins)
 
     def copy(self, thing: object, name: str | None = None) -> Any:
         result = self._copy(thing, name)
@@ -123,7 +123,7 @@ class Copier:
     def _function(self, function: types.FunctionType) -> types.FunctionType:
         source = function.__globals__
         if id(source) not in self.copies:
-            self._keep(source, {"__name__": source.get("__name__"), "__builtins__": self.builtins() or vars(builtins)})
+            self._keep(source, {"__name__": source.get("__name__"), "__builtins__": self.builtins()})
         scope, code = self.copies[id(source)], function.__code__
         closure, fresh = function.__closure__ or (), {}
         for name, cell in zip(code.co_freevars, closure, strict=True):

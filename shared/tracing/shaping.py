@@ -50,7 +50,7 @@ def _matrix(x: Tensor, dtype: Dtype = None, copy: bool = False) -> Tensor:
     return x
 
 
-def _reshape(x: Tensor, shape: Any, order: str = "C") -> Tensor:
+def _reshape(x: Tensor, shape: Tensor, order: str = "C") -> Tensor:
     if order not in ("C", "F"):
         x.tape.refuse(f"the tracer has no rule for order={order!r}")
     if order == "F":
@@ -77,20 +77,20 @@ def _positions(x: Tensor) -> Tensor:
     return Traced(x.tape, x.tape.record(CALL, (kernels.positions, (x.node,), {}), shape_only=True))
 
 
-def _reshaped_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
+def _reshaped_by(function: Function, x: Tensor, *args: Tensor, **options: object) -> Tensor:
     """For a function that changes only the shape: see what it does to an array of that shape."""
     (x,) = arrays(x)
     return _reshape(x, function(np.zeros_like(x), *args, **options).shape)
 
 
-def _rearranged_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
+def _rearranged_by(function: Function, x: Tensor, *args: Tensor, **options: object) -> Tensor:
     """For a function that only moves entries about: see where it sends each position."""
     (x,) = arrays(x)
     flat, moved = _ravel(_array(x)), as_it_is(function, (_positions(x), *args), options, x.tape)
     return [flat[part] for part in moved] if isinstance(moved, list) else flat[moved]
 
 
-def _padded_by(function: Function, x: Tensor, *args: Tensor, **options: Any) -> Tensor:
+def _padded_by(function: Function, x: Tensor, *args: Tensor, **options: object) -> Tensor:
     """The same, for a function that also puts in zeros."""
     modes = {*args[1:], options.get("mode", "constant")}
     if options.get("constant_values") or not modes <= {"constant", "edge", "wrap", "reflect"}:
@@ -132,7 +132,7 @@ def _fill_diagonal(x: Tensor, value: Tensor) -> None:
     x[(call(np.arange, (shortest,), {}, x.tape),) * x.ndim] = value
 
 
-def _full(shape: Any, value: Tensor, dtype: Dtype = None) -> Tensor:
+def _full(shape: Tensor, value: Tensor, dtype: Dtype = None) -> Tensor:
     (value,) = arrays(value)
     zeros = call(np.zeros, (shape, dtype or value.node.value.dtype), {}, value.tape)
     return zeros + (value if dtype is None else _cast(value, dtype))

@@ -36,11 +36,8 @@ class Tape:
         self.bytes = 0
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
 
-    def _site(self) -> Site | None:
-        return Site.here(self.root, sys._getframe(1))
-
     def refuse(self, reason: str) -> NoReturn:
-        site = self._site()
+        site = Site.here(self.root, sys._getframe())
         self.refusal = self.refusal or (f"{reason} ({site.place})" if site else reason)
         raise UntraceableError(self.refusal)
 
@@ -51,7 +48,7 @@ class Tape:
 
     def record(self, op: Operation, args: tuple[object, ...], shape_only: bool = False) -> Node:
         """Compute the operation, and remember it. A `shape_only` call ignores its arguments' values."""
-        node = Node(op, args, None, False, False, self._site())
+        node = Node(op, args, None, False, False, Site.here(self.root, sys._getframe()))
         try:
             node.value = _read_only(op.value(*arguments(node, {})))
         except Exception:  # if the user's code catches this, these values have chosen its path
@@ -77,14 +74,14 @@ class Tape:
     def reveal(self, node: Node, use: Operation = CALL) -> Tensor:
         """Hand a value over to Python. What Python does with it cannot be recorded, only noted."""
         noted = self.branches if node.varies else self.conditions
-        noted.append(Node(use, (node,), None, node.varies, False, self._site()))
+        noted.append(Node(use, (node,), None, node.varies, False, Site.here(self.root, sys._getframe())))
         return node.value
 
     def assume(self, fact: Operation, node: Node) -> None:
         """Note that what is recorded next holds only while this fact about the node does."""
         if (fact, node) not in self.assumed:
             self.assumed.add((fact, node))
-            self.conditions.append(Node(fact, (node,), None, False, False, self._site()))
+            self.conditions.append(Node(fact, (node,), None, False, False, Site.here(self.root, sys._getframe())))
 
 
 def _cost(node: Node) -> int:

@@ -116,7 +116,7 @@ class Traced:
         self.tape.assume(facts.LENGTH, self.node)
         return len(self.node.value)
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Tensor]:
         self.tape.fixed |= not self.node.active or self.node.op is not INPUT
         return (self[i] for i in range(len(self)))
 
