@@ -73,10 +73,17 @@ def _math(function: Function, *args: Tensor, **kwargs: object) -> Tensor:
         return function(*args, **kwargs)
     if name == "log" and len(args) == 2:
         return apply("log", args[0]) / apply("log", args[1])
+    if function is math.isclose:
+        return _isclose(*args, **kwargs)
     rule = functions.NUMPY.get(name)
     if rule is not None and name not in ("floor", "remainder"):  # these two differ from NumPy's
         return rule(*args)
     return getattr(np, name)(*args) if name.startswith("is") else function(*args, **kwargs)
+
+
+def _isclose(a: Tensor, b: Tensor, *, rel_tol: Tensor = 1e-9, abs_tol: Tensor = 0.0) -> Tensor:
+    """math.isclose, which unlike NumPy's is symmetric, and takes the larger of its tolerances, not their sum."""
+    return np.isclose(a, b, rel_tol, 0) | np.isclose(b, a, rel_tol, 0) | np.isclose(a, b, 0, abs_tol)
 
 
 def _extreme(real: Function, name: str, *args: Tensor, **kwargs: object) -> Tensor:
