@@ -9,45 +9,40 @@ from typing import Any
 
 import numpy as np
 
-Function = Callable[[Any], Any]
+Loss = Callable[[np.ndarray], float]
+Gradient = Callable[[np.ndarray], np.ndarray]
 RELATIVE = 1e-4  # for the tools that return an error and leave the verdict to the user
 
 
-def scipy_check_grad(loss: Function, grad: Function, x: Any) -> bool:
+def scipy_check_grad(loss: Loss, grad: Gradient, x: np.ndarray, direction: str = "all") -> bool:
+    """One bound serves both directions: the slope along a standard normal one is about the gradient's norm."""
     from scipy.optimize import check_grad
 
-    return bool(check_grad(loss, grad, x) <= RELATIVE * np.linalg.norm(grad(x)))
+    return bool(check_grad(loss, grad, x, direction=direction, rng=0) <= RELATIVE * np.linalg.norm(grad(x)))
 
 
-def scipy_random_direction(loss: Function, grad: Function, x: Any) -> bool:
-    """The slope along a standard normal direction is typically as large as the gradient's norm."""
-    from scipy.optimize import check_grad
-
-    return bool(check_grad(loss, grad, x, direction="random", rng=0) <= RELATIVE * np.linalg.norm(grad(x)))
-
-
-def torch_gradcheck(loss: Function, grad: Function, x: Any, fast_mode: bool = False) -> bool:
+def torch_gradcheck(loss: Loss, grad: Gradient, x: np.ndarray, fast_mode: bool = False) -> bool:
     import torch
 
     class Custom(torch.autograd.Function):
         @staticmethod
-        def forward(ctx: Any, w: Any) -> Any:
+        def forward(ctx: Any, w: torch.Tensor) -> torch.Tensor:
             ctx.w = w.numpy(force=True).copy()
             return torch.tensor(loss(ctx.w), dtype=torch.float64)
 
         @staticmethod
-        def backward(ctx: Any, *upstream: Any) -> Any:
+        def backward(ctx: Any, *upstream: torch.Tensor) -> torch.Tensor:
             return upstream[0] * torch.tensor(grad(ctx.w))
 
     start = torch.tensor(x, requires_grad=True)
     return torch.autograd.gradcheck(Custom.apply, start, raise_exception=False, fast_mode=fast_mode)
 
 
-def jax_check_grads(loss: Function, grad: Function, x: Any) -> bool:
+def jax_check_grads(loss: Loss, grad: Gradient, x: np.ndarray) -> bool:
     import jax
     from jax.test_util import check_grads
 
-    custom: Any = jax.custom_vjp(lambda w: np.float64(loss(np.array(w))))
+    custom = jax.custom_vjp(lambda w: np.float64(loss(np.array(w))))
     custom.defvjp(lambda w: (np.float64(loss(np.array(w))), w), lambda w, upstream: (upstream * grad(np.array(w)),))
     with jax.enable_x64(True):
         try:
@@ -57,26 +52,26 @@ def jax_check_grads(loss: Function, grad: Function, x: Any) -> bool:
     return True
 
 
-def tensorflow_compute_gradient(loss: Function, grad: Function, x: Any) -> bool:
+def tensorflow_compute_gradient(loss: Loss, grad: Gradient, x: np.ndarray) -> bool:
     import tensorflow as tf
 
-    def custom(w: Any) -> Any:
+    def custom(w: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
         return tf.constant(loss(w.numpy()), tf.float64), lambda upstream: upstream * grad(w.numpy())
 
     (given,), (numerical,) = tf.test.compute_gradient(tf.custom_gradient(custom), [tf.constant(x)])
     return bool(np.linalg.norm(given - numerical) <= RELATIVE * np.linalg.norm(given))
 
 
-def numdifftools_gradient(loss: Function, grad: Function, x: Any) -> bool:
+def numdifftools_gradient(loss: Loss, grad: Gradient, x: np.ndarray) -> bool:
     import numdifftools
 
     return bool(np.linalg.norm(numdifftools.Gradient(loss)(x) - grad(x)) <= RELATIVE * np.linalg.norm(grad(x)))
 
 
-Peer = Callable[[Function, Function, Any], bool]
+Peer = Callable[[Loss, Gradient, np.ndarray], bool]
 EVERY_ENTRY: dict[str, Peer] = {"scipy check_grad": scipy_check_grad, "torch gradcheck": torch_gradcheck}
 ONE_DIRECTION: dict[str, Peer] = {
-    "scipy check_grad, random": scipy_random_direction,
+    "scipy check_grad, random": partial(scipy_check_grad, direction="random"),
     "torch gradcheck, fast_mode": partial(torch_gradcheck, fast_mode=True),
 }
 PEERS: dict[str, Peer] = {

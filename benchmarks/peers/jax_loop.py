@@ -2,43 +2,46 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import Array
+from numpy import ndarray
 
-LOSSES: dict[str, Callable[..., Any]] = {
+Params = tuple[Array, Array]  # W and b
+Fit = Callable[..., tuple[ndarray, ...]]
+LOSSES: dict[str, Callable[..., Array]] = {
     "linear": lambda z, y: jnp.sum((z - y) ** 2) / len(y),
     "logistic": lambda z, y: jnp.mean(jax.nn.softplus(z) - y * z),
     "softmax": lambda z, y: -jnp.take_along_axis(jax.nn.log_softmax(z), y[:, None], axis=1).mean(),
 }
 
 
-def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
+def build(model: str, features: ndarray, targets: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
     # A script owns its process.
-    jax.config.update("jax_enable_x64", X.dtype == np.float64)  # type: ignore[no-untyped-call]
+    jax.config.update("jax_enable_x64", features.dtype == np.float64)  # type: ignore[no-untyped-call]
     jax.config.update("jax_default_matmul_precision", "highest")  # type: ignore[no-untyped-call]
     jax.config.update("jax_default_device", jax.devices(device)[0])  # type: ignore[no-untyped-call]
-    X, y = jnp.asarray(X), jnp.asarray(y)
+    X, y = jnp.asarray(features), jnp.asarray(targets)
 
-    def objective(params: Any, X: Any, y: Any) -> Any:
+    def objective(params: Params, X: Array, y: Array) -> Array:
         z = X @ params[0] + params[1]
         return LOSSES[model](z, y)
 
-    def step(lr: Any, X: Any, y: Any, params: Any, rows: Any) -> Any:
+    def step(lr: Array, X: Array, y: Array, params: Params, rows: Array | None) -> tuple[Params, Array]:
         batch = (X, y) if rows is None else (X[rows], y[rows])
         loss, (dW, db) = jax.value_and_grad(objective)(params, *batch)
         return (params[0] - lr * dW, params[1] - lr * db), loss
 
     @partial(jax.jit, static_argnames="steps")
-    def scan(lr: Any, X: Any, y: Any, params: Any, batches: Any, steps: int) -> Any:
+    def scan(lr: Array, X: Array, y: Array, params: Params, batches: Array, steps: int) -> tuple[Params, Array]:
         return jax.lax.scan(partial(step, lr, X, y), params, batches, length=steps)
 
-    one: Any = step if mode == "eager" else jax.jit(step)
-    final: Any = objective if mode == "eager" else jax.jit(objective)
+    one: Callable[..., tuple[Params, Array]] = step if mode == "eager" else jax.jit(step)
+    final = objective if mode == "eager" else jax.jit(objective)
 
-    def fit(lr: float, steps: int, batches: Any) -> Any:
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
         params = (jnp.zeros((X.shape[1], *outputs), X.dtype), jnp.zeros(outputs, X.dtype))
         rate, losses = jnp.asarray(lr, X.dtype), []
         if mode == "fused":

@@ -1,12 +1,14 @@
 """Gradient descent as a NumPy textbook writes it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from numpy import ndarray
+
+Fit = Callable[..., tuple[ndarray, ...]]
 
 
-def softmax(z: Any, y: Any) -> tuple[Any, Any]:
+def softmax(z: ndarray, y: ndarray) -> tuple[float, ndarray]:
     p = np.exp(z - z.max(axis=1, keepdims=True))
     p /= p.sum(axis=1, keepdims=True)
     loss = -np.log(p[np.arange(len(y)), y]).mean()
@@ -14,18 +16,18 @@ def softmax(z: Any, y: Any) -> tuple[Any, Any]:
     return loss, p / len(y)
 
 
-LOSSES: dict[str, Callable[..., Any]] = {  # each gives the loss and dz
+LOSSES: dict[str, Callable[..., tuple[float, ndarray]]] = {  # each gives the loss and dz
     "linear": lambda z, y: (np.sum((z - y) ** 2) / len(y), 2 * (z - y) / len(y)),
     "logistic": lambda z, y: (np.mean(np.logaddexp(0, z) - y * z), (1 / (1 + np.exp(-z)) - y) / len(y)),
     "softmax": softmax,
 }
 
 
-def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
+def build(model: str, X: ndarray, y: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
     """`fit(lr, steps, batches)` gives W, b and the losses. `batches` holds each step's rows, or is None."""
     loss_and_dz = LOSSES[model]
 
-    def fit(lr: float, steps: int, batches: Any) -> Any:
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
         W, b, losses = np.zeros((X.shape[1], *outputs), X.dtype), np.zeros(outputs, X.dtype), []
         for t in range(steps):
             Xb, yb = (X, y) if batches is None else (X[batches[t]], y[batches[t]])

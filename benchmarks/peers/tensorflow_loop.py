@@ -1,29 +1,31 @@
 """Gradient descent written for speed in TensorFlow: a tape, then tf.function, then one XLA loop."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy import ndarray
+from tensorflow import Tensor
 
-LOSSES: dict[str, Callable[..., Any]] = {
+Fit = Callable[..., tuple[ndarray, ...]]
+LOSSES: dict[str, Callable[..., Tensor]] = {
     "linear": lambda z, y: tf.reduce_sum(tf.square(z - y)) / y.shape[0],
     "logistic": lambda z, y: tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(y, z)),
     "softmax": lambda z, y: tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(y, z)),
 }
 
 
-def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, device: str) -> Callable[..., Any]:
+def build(model: str, X: ndarray, y: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
     tf.config.experimental.enable_tensor_float_32_execution(False)
     place = "/GPU:0" if device == "cuda" else "/CPU:0"
     with tf.device(place):
         X, y = tf.constant(X), tf.constant(y)
 
-    def objective(W: Any, b: Any, X: Any, y: Any) -> Any:
+    def objective(W: Tensor, b: Tensor, X: Tensor, y: Tensor) -> Tensor:
         z = (tf.matmul(X, W) if outputs else tf.linalg.matvec(X, W)) + b
         return LOSSES[model](z, y)
 
-    def step(W: Any, b: Any, lr: Any, X: Any, y: Any, rows: Any) -> Any:
+    def step(W: Tensor, b: Tensor, lr: Tensor, X: Tensor, y: Tensor, rows: Tensor | None) -> tuple[Tensor, ...]:
         batch = (X, y) if rows is None else (tf.gather(X, rows), tf.gather(y, rows))
         with tf.GradientTape() as tape:
             tape.watch((W, b))
@@ -31,7 +33,7 @@ def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, devic
         dW, db = tape.gradient(loss, (W, b))
         return W - lr * dW, b - lr * db, loss
 
-    def loop(W: Any, b: Any, lr: Any, X: Any, y: Any, batches: Any, steps: int) -> Any:
+    def loop(W: Tensor, b: Tensor, lr: Tensor, X: Tensor, y: Tensor, batches: Tensor, steps: int) -> tuple[Tensor, ...]:
         losses = tf.TensorArray(X.dtype, size=steps, element_shape=())
         for t in tf.range(steps):
             W, b, loss = step(W, b, lr, X, y, None if batches is None else batches[t])
@@ -41,7 +43,7 @@ def build(model: str, X: Any, y: Any, outputs: tuple[int, ...], mode: str, devic
     one = step if mode == "eager" else tf.function(step)
     fused = tf.function(loop, jit_compile=True)
 
-    def fit(lr: float, steps: int, batches: Any) -> Any:
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
         with tf.device(place):
             W, b, rate = tf.zeros((X.shape[1], *outputs), X.dtype), tf.zeros(outputs, X.dtype), tf.constant(lr, X.dtype)
             losses = []
