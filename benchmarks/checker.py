@@ -16,7 +16,7 @@ import numpy as np
 from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import EVERY_ENTRY, ONE_DIRECTION, PEERS, Peer
 from gradparity.checking.check import check
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Function, Tensor
 from gradparity.usercode.layout import Layout
 
 OURS = {"gradparity": True, "gradparity, no trace": False}  # and whether the loss can be traced
@@ -27,10 +27,10 @@ def peer_accepts(peer: Peer, case: dict[str, Any]) -> bool:
     """A peer gets every help: flat float64 vectors and fresh copies. An exception counts as a rejection."""
     layout = Layout({"params": case["params"]})
 
-    def loss(x: Any) -> float:
+    def loss(x: Array) -> float:
         return float(np.sum(case["loss"](layout.shaped(np.array(x)))))
 
-    def grad(x: Any) -> Any:
+    def grad(x: Array) -> Array:
         return Layout({"grad": case["grad"](layout.shaped(np.array(x)))}).x
 
     try:
@@ -39,19 +39,20 @@ def peer_accepts(peer: Peer, case: dict[str, Any]) -> bool:
         return False
 
 
-def softmax_case(rows: int, features: int, classes: int, traceable: bool = True) -> tuple[Any, Any, Any]:
+def softmax_case(rows: int, features: int, classes: int, traceable: bool = True) -> tuple[Function, Function, Array]:
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(rows, features)), rng.integers(classes, size=rows)
 
-    def probabilities(w: Any) -> Any:
+    def probabilities(w: Tensor) -> Tensor:
         z = X @ w.reshape(features, classes)
         e = np.exp(z - z.max(axis=1, keepdims=True))
         return e / e.sum(axis=1, keepdims=True)
 
-    def loss(w: Any) -> Any:
-        return -np.log(probabilities(w if traceable else np.frombuffer(w.tobytes()))[np.arange(rows), y]).mean()
+    def loss(w: Tensor) -> Tensor:
+        p = probabilities(w if traceable else np.frombuffer(w.tobytes()))
+        return -np.log(p[np.arange(rows), y]).mean()
 
-    def grad(w: Any) -> Any:
+    def grad(w: Tensor) -> Tensor:
         p = probabilities(w)
         p[np.arange(rows), y] -= 1
         return (X.T @ p).ravel() / rows
@@ -59,7 +60,7 @@ def softmax_case(rows: int, features: int, classes: int, traceable: bool = True)
     return loss, grad, rng.normal(size=features * classes) / np.sqrt(features)
 
 
-def seconds(run: Callable[[], Any], repeats: int = 1) -> float:
+def seconds(run: Callable[[], object], repeats: int = 1) -> float:
     """The median time of a check that must accept."""
     samples = []
     for _ in range(repeats):

@@ -5,14 +5,17 @@ python -m gradparity.benchmarks.random_losses 2000
 
 import argparse
 import collections
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from gradparity.checking.check import check
 from gradparity.checking.report import Report
+from gradparity.shared.types import Function, Params
+
+T = TypeVar("T")
 
 # Each function as source, with its derivative
 CURVES = [
@@ -44,9 +47,9 @@ FAULTS = ("block", "entry", "data term")
 @dataclass(frozen=True)
 class RandomCase:
     source: str
-    loss: Callable[..., Any]
-    grad: Callable[..., Any]
-    params: dict[str, Any]
+    loss: Function
+    grad: Function
+    params: Params
     well_scaled: bool  # float64, unit-size data, and traceable
     fault: str | None
     size: float  # the fault's relative size
@@ -56,8 +59,8 @@ def random_case(seed: int) -> RandomCase:
     """Even seeds are right, and odd seeds have a fault."""
     rng = np.random.default_rng(seed)
 
-    def pick(options: Any) -> Any:
-        return options[rng.integers(len(options))]
+    def pick(options: Sequence[T]) -> T:
+        return options[int(rng.integers(len(options)))]
 
     n, d, h, k = (int(rng.integers(low, high)) for low, high in ((3, 40), (1, 9), (1, 7), (2, 5)))
     flavour = pick(["plain"] * 4 + ["scaled", "float32", "opaque", "opaque"])
@@ -68,6 +71,7 @@ def random_case(seed: int) -> RandomCase:
     reduce, weight = pick([("np.mean", f"1 / {count}"), ("np.sum", "1")])
     outer = 10 ** rng.uniform(-8, 8) if flavour == "scaled" else 1.0
     fault, size = (pick(FAULTS), float(10 ** rng.uniform(-10, 0))) if seed % 2 else (None, 0.0)
+    data_factor = 1 + size if fault == "data term" else 1.0
     forward = f"W, b, V = p['W'], p['b'], p['V']; a = X @ W + b; h = {curve.format('a')}; z = h.dot(V)"
     source = f"""
 def loss(p):
@@ -77,7 +81,7 @@ def loss(p):
 
 def grad(p):
     {forward}
-    dz = ({dz}) * {weight} * {1 + size * (fault == "data term")!r}
+    dz = ({dz}) * {weight} * {data_factor!r}
     da = dz @ V.T * ({slope.format("a")})
     return {{"W": {outer!r} * (X.T @ da + {dpenalty}), "b": {outer!r} * da.sum(0), "V": {outer!r} * h.T @ dz}}
 """
@@ -98,10 +102,10 @@ def grad(p):
     }
     name = pick(list(start))
     entry = tuple(rng.integers(start[name].shape)) if fault == "entry" else ...
-    change = 1 + size * (fault in ("block", "entry"))
+    change = 1 + size if fault in ("block", "entry") else 1.0
 
-    def grad(p: dict[str, Any]) -> Any:
-        gradient = scope["grad"](p)
+    def grad(p: Params) -> Params:
+        gradient: Params = scope["grad"](p)
         gradient[name][entry] *= change
         return gradient
 
@@ -116,9 +120,13 @@ def outcome(seed: int) -> tuple[str, Report]:
     if report.verdict == "inconclusive":
         return "inconclusive", report
     if case.fault is None:
+        if report.verdict != "correct":
+            return "FALSE ALARM", report
         coarse = case.well_scaled and report.resolution > 1e-9
-        return "FALSE ALARM" if report.verdict != "correct" else "COARSE" if coarse else "right", report
-    return "caught" if not report.ok else "MISS" if case.size > report.resolution else "below resolution", report
+        return "COARSE" if coarse else "right", report
+    if not report.ok:
+        return "caught", report
+    return "MISS" if case.size > report.resolution else "below resolution", report
 
 
 if __name__ == "__main__":

@@ -18,17 +18,9 @@ def case(correct, kind):
     def register(build):
         name = build.__name__
         scope = build(np.random.default_rng(zlib.crc32(name.encode())))
-        CASES.append(
-            {
-                "name": name,
-                "loss": scope["loss"],
-                "grad": scope["grad"],
-                "params": scope["params"],
-                "correct": correct,
-                "kind": kind,
-                "note": " ".join(build.__doc__.split()),
-            }
-        )
+        code = {key: scope[key] for key in ("loss", "grad", "params")}
+        note = " ".join(build.__doc__.split())
+        CASES.append({"name": name, **code, "correct": correct, "kind": kind, "note": note})
         return build
 
     return register
