@@ -18,6 +18,7 @@ from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.adapter import DTYPES, MODES
 from gradparity.shared.training.optimizers import SGD
 
+Size = tuple[int, int, int]  # rows, features and classes
 SIZES = ((100, 4, 3), (1_800, 64, 10), (200_000, 20, 5), (30_000, 784, 10))
 QUICK_SIZES = SIZES[:2]
 SWEEPS = {
@@ -28,8 +29,10 @@ SWEEPS = {
 }
 SWEEP_CENTRE = (10_000, 20, 5)
 # Known here, so that a missing or broken framework still gets its rows.
-BUILT_IN_MODES = {"numpy": MODES[:1], "torch": MODES[:2], "jax": MODES, "tensorflow": MODES, "numba": MODES[2:]}
-PEER_MODES = {"numpy": MODES[:1], "torch": MODES[:2], "jax": MODES, "tensorflow": MODES, "keras": MODES[1:2]}
+BUILT_IN_MODES = {"numpy": ("eager",), "torch": MODES[:2], "jax": MODES, "tensorflow": MODES, "numba": ("fused",)}
+# A hand-written loop has the modes of the backend that it is measured against.
+PEER_MODES = {name: BUILT_IN_MODES[name] for name in ("numpy", "torch", "jax", "tensorflow")} | {"keras": ("compiled",)}
+USERS_LOSS = "loss"  # in place of a model's name, in result files too
 
 
 @dataclass(frozen=True)
@@ -46,8 +49,13 @@ class Workload:
     source: str | None = None  # the user's data or Python file, in place of seeded data
 
     @property
+    def is_users_loss(self) -> bool:
+        """A loss from a Python file has no size, and no training to time."""
+        return self.model == USERS_LOSS
+
+    @property
     def name(self) -> str:
-        size = f"{self.rows}x{self.features}x{self.classes}" if self.model in MODELS else ""
+        size = "" if self.is_users_loss else f"{self.rows}x{self.features}x{self.classes}"
         batch = f"batch {self.batch_size}" if self.batch_size else ""
         return " ".join(filter(None, [self.source, self.model, size, self.dtype, batch]))
 
@@ -80,7 +88,10 @@ class Contender:
     peer: bool = False
 
 
-def size(text: str) -> tuple[int, int, int]:
+YOURS = Contender("yours", "eager")  # the user's own loss and gradient, as written
+
+
+def size(text: str) -> Size:
     match = re.fullmatch(r"(\d+)x(\d+)x(\d+)", re.sub(r"[,_\s]", "", text.lower()))
     if not match:
         raise InputError(f"A size is ROWSxFEATURESxCLASSES, such as 1800x64x10; got {text!r}.")
@@ -89,11 +100,7 @@ def size(text: str) -> tuple[int, int, int]:
 
 
 def workloads(
-    sizes: Iterable[tuple[int, int, int]],
-    models: Sequence[str],
-    dtypes: Sequence[str],
-    batch_size: int | None,
-    sweeps: Sequence[str] = (),
+    sizes: Iterable[Size], models: list[str], dtypes: list[str], batch_size: int | None, sweeps: Sequence[str] = ()
 ) -> list[Workload]:
     found = []
     for (rows, features, classes), model, dtype in itertools.product(sizes, models, dtypes):
@@ -107,16 +114,24 @@ def workloads(
             field = "batch_size" if one_of("sweep", sweep, SWEEPS) == "batch" else sweep
             changes: list[Any] = [{field: value} for value in SWEEPS[sweep]]
             found += [replace(base, sweep=sweep, **change) for change in changes]
-    found = [replace(w, classes=1) if MODELS[w.model].class_count else w for w in found]
-    return list(dict.fromkeys(replace(w, batch_size=None) if (w.batch_size or 0) >= w.rows else w for w in found))
+    return list(dict.fromkeys(map(_canonical, found)))
+
+
+def _canonical(workload: Workload) -> Workload:
+    """One spelling for the same work, so that it is measured once."""
+    if MODELS[workload.model].class_count:
+        workload = replace(workload, classes=1)
+    if workload.batch_size and workload.batch_size >= workload.rows:
+        workload = replace(workload, batch_size=None)
+    return workload
 
 
 def contenders(backends: Sequence[str] | None, modes: Sequence[str] | None, peers: bool = False) -> list[Contender]:
-    names = registry.installed() if backends is None else [registry.known(name) for name in dict.fromkeys(backends)]
+    names = registry.installed() if backends is None else list(dict.fromkeys(backends))
     wanted = [one_of("mode", mode, MODES) for mode in modes or MODES]
     found = [Contender(name, mode) for name in names for mode in _modes(name)]
     if peers:
-        with_keras = names + ["keras"] * ("tensorflow" in names)
+        with_keras = [*names, "keras"] if "tensorflow" in names else names
         found += [Contender(name, mode, True) for name in with_keras for mode in PEER_MODES.get(name, ())]
     found = [contender for contender in found if contender.mode in wanted]
     if not found:

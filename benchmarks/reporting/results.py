@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from gradparity.benchmarks.cases.workloads import USERS_LOSS
 from gradparity.shared.errors import InputError
 from gradparity.shared.files import write_whole
 from gradparity.shared.text import plain
@@ -16,14 +17,19 @@ METRICS = {"step": "step_samples_s", "fit": "samples_s", "loss": "loss_samples_s
 IDENTITY = ("workload", "sweep", "backend", "mode", "peer")
 REQUIRED = (*IDENTITY, "model", "rows", "features", "classes", "dtype", "batch_size", "steps", "status", "validated")
 FINISHED = ("ok", "wrong")
-Cell = dict[str, Any]
+Cell = dict[str, Any]  # one contender on one workload, as the file has it: REQUIRED, and whatever was measured
 
 
-def label(cell: Mapping[str, Any]) -> str:
-    return f"{'hand-written ' * cell['peer']}{cell['backend']} {cell['mode']}"
+def label(cell: Cell) -> str:
+    name = f"{cell['backend']} {cell['mode']}"
+    return f"hand-written {name}" if cell["peer"] else name
 
 
-def identity(cell: Mapping[str, Any]) -> tuple[Any, ...]:
+def is_users_loss(cell: Cell) -> bool:
+    return bool(cell["model"] == USERS_LOSS)
+
+
+def identity(cell: Cell) -> tuple[object, ...]:
     return tuple(cell[key] for key in IDENTITY)
 
 
@@ -40,12 +46,8 @@ class Results:
 
     def add(self, cells: Iterable[Cell]) -> None:
         """A cell takes the place of an earlier attempt at it."""
-        for cell in cells:
-            known = list(map(identity, self.cells))
-            if identity(cell) in known:
-                self.cells[known.index(identity(cell))] = cell
-            else:
-                self.cells.append(cell)
+        latest = {identity(cell): cell for cell in (*self.cells, *cells)}
+        self.cells = list(latest.values())
         self.save()
 
     def to_dict(self) -> dict[str, Any]:
@@ -62,26 +64,25 @@ class Results:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from None
         except (ValueError, RecursionError) as error:
             raise InputError(f"{path} is not JSON: {error}.") from None
-        if (
-            not isinstance(document, dict)
-            or not isinstance(document.get("cells"), list)
-            or not isinstance(document.get("machine"), dict)
-        ):
-            raise InputError(f"{path} is not a result of gradparity bench.")
-        if document.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format {document.get('format_version')}, and this version reads {FORMAT_VERSION}."
-            )
+        match document:
+            case {"cells": list(), "machine": dict()}:
+                version = document.get("format_version")
+            case _:
+                raise InputError(f"{path} is not a result of gradparity bench.")
+        if version != FORMAT_VERSION:
+            raise InputError(f"{path} has format {version}, and this version reads {FORMAT_VERSION}.")
         for number, cell in enumerate(document["cells"], 1):
             if not _is_cell(cell):
-                raise InputError(
-                    f"Cell {number} of {path} is damaged: a field is missing, or a time is not a positive number."
-                )
+                cause = "a field is missing, or a time is not a positive number"
+                raise InputError(f"Cell {number} of {path} is damaged: {cause}.")
         return cls(path, document["machine"], document["cells"])
 
 
-def _is_cell(cell: Any) -> bool:
+def _is_cell(cell: object) -> bool:
     if not isinstance(cell, dict) or not all(key in cell for key in REQUIRED):
         return False
-    samples = [cell.get(key, []) for key in METRICS.values()]
-    return all(isinstance(s, list) and all(isinstance(t, int | float) and 0 < t < math.inf for t in s) for s in samples)
+    return all(_are_times(cell.get(key, [])) for key in METRICS.values())
+
+
+def _are_times(samples: object) -> bool:
+    return isinstance(samples, list) and all(isinstance(t, int | float) and 0 < t < math.inf for t in samples)

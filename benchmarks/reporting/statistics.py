@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,7 @@ CONFIDENCE = 0.95
 SLOWER = 1.2
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     median: float
     low: float
     high: float
@@ -36,7 +35,8 @@ def estimate(samples: Sequence[float]) -> Estimate:
 def ranks(estimates: Sequence[Estimate]) -> list[int]:
     """1 for the fastest. One whose interval overlaps that of a rank's leader shares the rank."""
     found, leader, rank = [0] * len(estimates), None, 0
-    for place, i in enumerate(sorted(range(len(estimates)), key=lambda i: estimates[i].median), 1):
+    fastest_first = sorted(range(len(estimates)), key=lambda i: estimates[i].median)
+    for place, i in enumerate(fastest_first, 1):
         if leader is None or not estimates[i].overlaps(leader):
             leader, rank = estimates[i], place
         found[i] = rank

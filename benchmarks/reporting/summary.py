@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label
+from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, is_users_loss, label
 from gradparity.benchmarks.reporting.statistics import Estimate, estimate, is_slower, ranks
+
+NOT_AUTODIFF_BACKENDS = ("numba", "numpy", "hand-written")  # how their labels start
 
 
 def counts(cell: Cell) -> bool:
@@ -44,19 +46,16 @@ class Row:
     @property
     def gradient_ratio(self) -> float | None:
         """What the gradient costs, in losses."""
-        return (
-            self.times["gradient"].median / self.times["loss"].median
-            if {"loss", "gradient"} <= self.times.keys()
-            else None
-        )
+        if "loss" not in self.times or "gradient" not in self.times:
+            return None
+        return self.times["gradient"].median / self.times["loss"].median
 
-    def figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, object]:
         """The cell's single numbers, and what follows from its samples."""
-        times = {
-            f"{metric}_{part}_s": getattr(self.times.get(metric), part, None)
-            for metric in METRICS
-            for part in ("median", "low", "high")
-        }
+        times = {}
+        for metric in METRICS:
+            for part in ("median", "low", "high"):
+                times[f"{metric}_{part}_s"] = getattr(self.times.get(metric), part, None)
         return {
             **{key: value for key, value in self.cell.items() if not isinstance(value, list | dict)},
             "rank": self.rank,
@@ -82,14 +81,14 @@ def tables(results: Results) -> dict[str, list[Row]]:
             if eager is not None and eager is not row and eager.headline:
                 saved = eager.headline.median - time.median
                 extra = max(0.0, row.cell["first_call_cold_s"] - eager.cell["first_call_cold_s"])
-                row.break_even = (
-                    math.ceil(extra / saved) if saved > 0 and not time.overlaps(eager.headline) else math.inf
-                )
+                is_faster = saved > 0 and not time.overlaps(eager.headline)
+                row.break_even = math.ceil(extra / saved) if is_faster else math.inf
             _against_limits(row, time.median, results.machine.get("limits"))
-    return {
-        name: sorted(rows.values(), key=lambda r: r.headline.median if r.headline else math.inf)
-        for name, rows in grouped.items()
-    }
+    return {name: sorted(rows.values(), key=_seconds) for name, rows in grouped.items()}
+
+
+def _seconds(row: Row) -> float:
+    return row.headline.median if row.headline else math.inf
 
 
 def _against_limits(row: Row, seconds: float, limits: dict[str, Any] | None) -> None:
@@ -105,18 +104,18 @@ def sweeps(results: Results) -> dict[str, dict[str, list[tuple[int, Estimate]]]]
     """For each sweep, each contender's step time along it."""
     found: dict[str, dict[str, list[tuple[int, Estimate]]]] = defaultdict(lambda: defaultdict(list))
     for cell in results.cells:
-        if cell["sweep"] and (time := estimates(cell).get("step")):
-            x = cell["batch_size"] or cell["rows"] if cell["sweep"] == "batch" else cell[cell["sweep"]]
-            found[f"{cell['sweep']} ({cell['model']}, {cell['dtype']})"][label(cell)].append((x, time))
+        sweep, time = cell["sweep"], estimates(cell).get("step")
+        if sweep and time:
+            batch = cell["batch_size"] or cell["rows"]
+            x = batch if sweep == "batch" else cell[sweep]
+            found[f"{sweep} ({cell['model']}, {cell['dtype']})"][label(cell)].append((x, time))
     return found
 
 
 def crossovers(results: Results) -> Iterator[str]:
     """Where, along a sweep, the fastest backend with autodiff is clearly overtaken."""
     for title, lines in sweeps(results).items():
-        curves = {
-            name: dict(line) for name, line in lines.items() if not name.startswith(("numba", "numpy", "hand-written"))
-        }
+        curves = {name: dict(line) for name, line in lines.items() if not name.startswith(NOT_AUTODIFF_BACKENDS)}
         leader = None
         for x in sorted({x for curve in curves.values() for x in curve}):
             here = {name: curve[x] for name, curve in curves.items() if x in curve}
@@ -158,36 +157,49 @@ class Change:
 
 
 def changes(before: Results, after: Results) -> list[Change]:
-    later, found = {identity(cell): cell for cell in after.cells}, []
-    for old in filter(counts, before.cells):
-        new = later.get(identity(old))
-        if new is None:
-            verdict, detail = "not compared", "missing from the later run"
-        elif not counts(new):
-            verdict, detail = "regression", f"now {new['status']}: {new.get('message', '')}"
-        else:
-            was, now = estimates(old), estimates(new)
-            # The short metrics of a training run are mostly call overhead, which is too jumpy to fail a build on.
-            metrics = [
-                m for m in (("gradient",) if old["model"] == "loss" else ("step", "fit")) if m in was and m in now
-            ]
-            slower, faster = (any(is_slower(a[m], b[m]) for m in metrics) for a, b in ((now, was), (was, now)))
-            verdict = "regression" if slower else "faster" if faster else "same" if metrics else "not compared"
-            detail = ", ".join(f"{m} takes {now[m].median / was[m].median:.2f}x as long" for m in metrics)
-        found.append(Change(old["workload"], label(old), verdict, detail))
-    return found
+    earlier = filter(counts, before.cells)
+    later = {identity(cell): cell for cell in after.cells}
+    return [Change(old["workload"], label(old), *_change(old, later.get(identity(old)))) for old in earlier]
+
+
+def _change(old: Cell, new: Cell | None) -> tuple[str, str]:
+    """The verdict, and its detail."""
+    if new is None:
+        return "not compared", "missing from the later run"
+    if not counts(new):
+        return "regression", f"now {new['status']}: {new.get('message', '')}"
+    was, now = estimates(old), estimates(new)
+    # The short metrics of a training run are mostly call overhead, which is too jumpy to fail a build on.
+    judged = ["gradient"] if is_users_loss(old) else ["step", "fit"]
+    metrics = [m for m in judged if m in was and m in now]
+    detail = ", ".join(f"{m} takes {now[m].median / was[m].median:.2f}x as long" for m in metrics)
+    if any(is_slower(now[m], was[m]) for m in metrics):
+        return "regression", detail
+    if any(is_slower(was[m], now[m]) for m in metrics):
+        return "faster", detail
+    return "same" if metrics else "not compared", detail
+
+
+def _all_rows(results: Results) -> list[Row]:
+    return [row for rows in tables(results).values() for row in rows]
+
+
+def as_document(results: Results) -> dict[str, object]:
+    """The result file, with each cell's figures beside its samples."""
+    figures = {id(row.cell): row.figures() for row in _all_rows(results)}
+    cells = [cell | figures.get(id(cell), {}) for cell in results.cells]
+    return results.to_dict() | {"cells": cells}
 
 
 def as_csv(results: Results) -> str:
-    def text(value: Any) -> Any:
+    def text(value: object) -> object:
         # A spreadsheet would run text that starts like a formula.
         return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
 
-    rows = [
-        {key: text(value) for key, value in row.figures().items()} for rows in tables(results).values() for row in rows
-    ]
+    rows = [{key: text(value) for key, value in row.figures().items()} for row in _all_rows(results)]
+    headings = dict.fromkeys(key for row in rows for key in row)
     out = io.StringIO()
-    writer = csv.DictWriter(out, list(dict.fromkeys(key for row in rows for key in row)), lineterminator="\n")
+    writer = csv.DictWriter(out, list(headings), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
     return out.getvalue()

@@ -4,77 +4,82 @@ import math
 from typing import Any
 
 from gradparity.benchmarks.reporting import summary
-from gradparity.benchmarks.reporting.results import Results
+from gradparity.benchmarks.reporting.results import Results, is_users_loss
+from gradparity.benchmarks.reporting.statistics import Estimate
 from gradparity.benchmarks.reporting.summary import Row
 from gradparity.pages import plots
 from gradparity.pages.render import render
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    unit, factor = next(((u, f) for u, f in (("s", 1), ("ms", 1e3)) if seconds * f >= 0.9995), ("µs", 1e6))
-    return f"{seconds * factor:.3g} {unit}" if seconds < 999 else f"{seconds:.0f} s"
-
-
-def _share(value: float | None) -> str:
-    return "" if value is None else f"{value:.0%}" if value >= 0.01 else "<1%"
-
-
-def columns(rows: list[Row]) -> tuple[list[dict[str, str]], list[dict[str, str]]]:
-    """Two tables for one workload: its steady speed, and what it costs to get there. Empty columns are left out."""
-    steady, start = [], []
-    for row in (row for row in rows if row.headline):
-        cell, time = row.cell, row.headline
-        assert time is not None
-        median = {metric: duration(estimate.median) for metric, estimate in row.times.items()}
-        steady.append(
-            {
-                "rank": f"{row.rank}{'=' * row.tied}",
-                "contender": row.label,
-                "step": median.get("step", ""),
-                "loss+grad": median.get("gradient", ""),
-                "interval": f"{time.low / time.median - 1:+.0%} {time.high / time.median - 1:+.0%}",
-                "loss": median.get("loss", ""),
-                "ratio": f"{row.gradient_ratio:.1f}" if row.gradient_ratio else "",
-                f"{cell['steps']} steps": median.get("fit", ""),
-            }
-        )
-        if "step" in median:  # the interval stands beside what it belongs to
-            steady[-1] = {key: steady[-1][key] for key in ("rank", "contender", "step", "interval")} | steady[-1]
-        pays = "" if row.break_even is None else "never" if math.isinf(row.break_even) else f"{row.break_even:,.0f}"
-        start.append(
-            {
-                "contender": row.label,
-                "import": duration(cell.get("import_s")),
-                "cold": duration(cell.get("first_call_cold_s")),
-                "cached": duration(cell.get("first_call_cached_s")),
-                "pays at": pays,
-                "memory": f"{cell.get('peak_memory_bytes', 0) / 1e6:,.0f} MB",
-                "compute": _share(row.compute_share),
-                "bus": _share(row.memory_share),
-            }
-        )
-    first, second = (
-        [{k: v for k, v in line.items() if any(other.get(k) for other in table)} for line in table]
-        for table in (steady, start)
-    )
-    return first, second
-
-
-def unranked(rows: list[Row]) -> list[str]:
-    return [
-        f"{row.label} is not ranked ({row.cell['status']}): {row.cell.get('message', '')}"
-        for row in rows
-        if not row.headline
-    ]
-
 
 LEGEND = (
     "Times are medians; overlapping 95% intervals are a tie (=). ratio: loss+grad over loss. cold, cached: the first "
     "call, with compilation. pays at: the steps after which compiling beats eager. compute, bus: shares of this "
     "machine's measured peak and memory bandwidth."
 )
+Line = dict[str, str]  # a table's row, by heading
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds >= 999:
+        return f"{seconds:.0f} s"
+    for unit, factor in (("s", 1), ("ms", 1e3)):
+        if seconds * factor >= 0.9995:  # from here it rounds to 1
+            return f"{seconds * factor:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"
+
+
+def _share(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.0%}" if value >= 0.01 else "<1%"
+
+
+def columns(rows: list[Row]) -> tuple[list[Line], list[Line]]:
+    """Two tables for one workload: its steady speed, and what it costs to get there."""
+    steady = [_steady_speed(row, row.headline) for row in rows if row.headline]
+    start = [_cost_to_start(row) for row in rows if row.headline]
+    return _without_empty_columns(steady), _without_empty_columns(start)
+
+
+def _steady_speed(row: Row, time: Estimate) -> Line:
+    median = {metric: duration(estimate.median) for metric, estimate in row.times.items()}
+    line = {"rank": f"{row.rank}=" if row.tied else f"{row.rank}", "contender": row.label}
+    step = {"step": median.get("step", "")}
+    gradient = {"loss+grad": median.get("gradient", "")}
+    interval = {"interval": f"{time.low / time.median - 1:+.0%} {time.high / time.median - 1:+.0%}"}
+    # The interval stands beside what it belongs to.
+    line |= (step | interval | gradient) if "step" in median else (step | gradient | interval)
+    line["loss"] = median.get("loss", "")
+    line["ratio"] = f"{row.gradient_ratio:.1f}" if row.gradient_ratio else ""
+    line[f"{row.cell['steps']} steps"] = median.get("fit", "")
+    return line
+
+
+def _cost_to_start(row: Row) -> Line:
+    pays = ""
+    if row.break_even is not None:
+        pays = "never" if math.isinf(row.break_even) else f"{row.break_even:,.0f}"
+    return {
+        "contender": row.label,
+        "import": duration(row.cell.get("import_s")),
+        "cold": duration(row.cell.get("first_call_cold_s")),
+        "cached": duration(row.cell.get("first_call_cached_s")),
+        "pays at": pays,
+        "memory": f"{row.cell.get('peak_memory_bytes', 0) / 1e6:,.0f} MB",
+        "compute": _share(row.compute_share),
+        "bus": _share(row.memory_share),
+    }
+
+
+def _without_empty_columns(table: list[Line]) -> list[Line]:
+    filled = {heading for line in table for heading in line if line[heading]}
+    return [{heading: line[heading] for heading in line if heading in filled} for line in table]
+
+
+def unranked(rows: list[Row]) -> list[str]:
+    cells = {row.label: row.cell for row in rows if not row.headline}
+    return [f"{name} is not ranked ({cell['status']}): {cell.get('message', '')}" for name, cell in cells.items()]
 
 
 def setting(machine: dict[str, Any]) -> str:
@@ -86,16 +91,14 @@ def setting(machine: dict[str, Any]) -> str:
 def page(results: Results) -> str:
     sections = []
     for name, rows in summary.tables(results).items():
-        timed = {row.label: (t.median, t.low, t.high) for row in rows if (t := row.headline)}
-        what = "a loss with its gradient" if rows[0].cell["model"] == "loss" else "a step"
+        timed = {row.label: row.headline for row in rows if row.headline}
+        what = "a loss with its gradient" if is_users_loss(rows[0].cell) else "a step"
         plot = plots.svg(plots.ranking(timed, f"seconds for {what}")) if timed and not rows[0].cell["sweep"] else ""
         sections.append({"name": name, "plot": plot, "tables": columns(rows), "unranked": unranked(rows)})
-    sweeps = [
-        plots.svg(
-            plots.sweep({name: [(x, t.median, t.low, t.high) for x, t in line] for name, line in lines.items()}, title)
-        )
-        for title, lines in summary.sweeps(results).items()
-    ]
+    sweeps = []
+    for title, lines in summary.sweeps(results).items():
+        curves = {name: [(x, *time) for x, time in line] for name, line in lines.items()}
+        sweeps.append(plots.svg(plots.sweep(curves, title)))
     return render(
         "bench.html",
         title="Benchmark",
