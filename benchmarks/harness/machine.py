@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import psutil
@@ -16,16 +15,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 PACKAGES = ("gradparity", "numpy", "torch", "jax", "jaxlib", "tensorflow", "keras", "numba")
 
 
-def describe(threads: int, device: str) -> dict[str, Any]:
+def describe(threads: int, device: str) -> dict[str, object]:
     versions = {}
     for name in PACKAGES:
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
-    blas = [
-        f"{i['internal_api']} {i['version']} {i.get('architecture', '')}".strip()
-        for i in threadpool_info()
-        if i["user_api"] == "blas"
-    ]
     return {
         "cpu": _cpu(),
         "cores": os.cpu_count(),
@@ -34,19 +28,27 @@ def describe(threads: int, device: str) -> dict[str, Any]:
         "memory_bytes": psutil.virtual_memory().total,
         "system": f"{platform.system()} {platform.machine()}",
         "python": platform.python_version(),
-        "blas": blas[0] if blas else None,
+        "blas": _blas(),
         "versions": versions,
     }
 
 
+def _blas() -> str | None:
+    for library in threadpool_info():
+        if library["user_api"] == "blas":
+            return f"{library['internal_api']} {library['version']} {library.get('architecture', '')}".strip()
+    return None
+
+
 def _cpu() -> str:
-    with suppress(OSError, StopIteration):
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-        return next(line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    with suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
     return platform.processor() or platform.machine()
 
 
-def limits(threads: int) -> dict[str, Any]:
+def limits(threads: int) -> dict[str, object]:
     """Operations a second in a large square matrix product, and bytes a second read from main memory."""
     flops = {}
     with threadpool_limits(threads):

@@ -26,9 +26,9 @@ class Settings:
     threads: int
     timeout_s: float  # for any one request
     memory_bytes: int
-    samples: int = 9
-    sample_s: float = 0.1
-    device: str = "cpu"
+    samples: int
+    sample_s: float
+    device: str
 
 
 def cores() -> list[int]:
@@ -68,7 +68,7 @@ class Process:
         self._talker = ThreadPoolExecutor(1)
         self.alive = True
 
-    def call(self, method: str, *args: Any, watch_every: float = 0.01) -> Any:
+    def call(self, method: str, *args: object, watch_every: float = 0.01) -> Any:
         reply = self._talker.submit(self._exchange, method, args)
         deadline = time.monotonic() + self.settings.timeout_s
         while True:
@@ -92,7 +92,7 @@ class Process:
             raise RowError(status, answer.strip().partition("\n")[0])
         return answer
 
-    def _exchange(self, method: str, args: Any) -> Any:
+    def _exchange(self, method: str, args: tuple[object, ...]) -> Any:
         pickle.dump((method, args), self._child.stdin, 5)
         self._child.stdin.flush()
         return pickle.load(self._child.stdout)
@@ -101,8 +101,8 @@ class Process:
         """Wait until the worker's threads stop spinning, so that they take no core from the next contender."""
         with suppress(psutil.Error):
             for _ in range(60):
-                running = [t for t in self._child.threads() if psutil.Process(t.id).status() == psutil.STATUS_RUNNING]
-                if not running:
+                statuses = [psutil.Process(thread.id).status() for thread in self._child.threads()]
+                if psutil.STATUS_RUNNING not in statuses:
                     return
                 time.sleep(0.005)
 

@@ -1,11 +1,11 @@
 """Prove a contender's results equal to the reference's before any of its times count."""
 
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
-from gradparity.benchmarks.cases.workloads import Contender, Workload
+from gradparity.benchmarks.cases.workloads import YOURS, Contender, Workload
 from gradparity.benchmarks.harness.process import Process, RowError
 from gradparity.checking import points
 from gradparity.checking.check import check
@@ -16,16 +16,10 @@ from gradparity.comparing.result import Check
 from gradparity.shared.models import tolerances
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.plan import Plan
+from gradparity.shared.types import Function
 from gradparity.usercode.inference import scripts
 
 STEPS = 5  # held to the comparison's own tolerances; the whole fit is then held to a coarser one
-
-
-class Validator(Protocol):
-    material: tuple[Any, ...]  # what a worker needs to start
-
-    def validate(self, contender: Contender, process: Process) -> None:
-        """Raise RowError unless the contender is right."""
 
 
 class _Remote:
@@ -34,7 +28,7 @@ class _Remote:
     def __init__(self, process: Process) -> None:
         self.process = process
 
-    def __getattr__(self, method: str) -> Any:
+    def __getattr__(self, method: str) -> Function:
         return lambda *args, **kwargs: self.process.call("ask", method, args, kwargs)
 
 
@@ -47,14 +41,12 @@ def _require(checks: list[Check]) -> None:
 class TrainingValidator:
     def __init__(self, workload: Workload, problem: Problem) -> None:
         optimizer, dtype = workload.optimizer(problem), workload.dtype
-        self.material: tuple[Any, ...] = (problem, optimizer)
-        self.reference = Reference(
-            Plan(problem, optimizer, STEPS, workload.batch_size), problem.checked_params(None, dtype), dtype
-        )
+        self.material = (problem, optimizer)
+        plan = Plan(problem, optimizer, STEPS, workload.batch_size)
+        self.reference = Reference(plan, problem.checked_params(None, dtype), dtype)
         self.final = NumpyTrainer(problem, dtype).fit(optimizer, workload.steps, batch_size=workload.batch_size).params
-        self.allowed = dict.fromkeys(
-            self.final, tolerances.coarsest(dtype) * max(abs(w).max() for w in self.final.values())
-        )
+        largest = max(abs(w).max() for w in self.final.values())
+        self.allowed = dict.fromkeys(self.final, tolerances.coarsest(dtype) * largest)
 
     def validate(self, contender: Contender, process: Process) -> None:
         remote: Any = _Remote(process)
@@ -62,31 +54,32 @@ class TrainingValidator:
             if contender.peer:  # a script has only its loop
                 checks = [self.reference.check_params(self.reference.fit(remote).params)]
             else:
-                checks = [
-                    *self.reference.check_gradients(remote).values(),
-                    *self.reference.check_run(remote)[1].values(),
-                ]
+                gradients = self.reference.check_gradients(remote)
+                _, training = self.reference.check_run(remote)
+                checks = [*gradients.values(), *training.values()]
             _require([*checks, judge_blocks("", remote.whole_fit(), self.final, self.allowed)])
 
 
 class LossValidator:
     def __init__(self, where: scripts.Where) -> None:
-        self.material: tuple[Any, ...] = (where,)
+        self.material = (where,)
         with scripts.load(where) as script:
             with reading(script.loss, script.grad, script.args, script.kwargs, script.stated) as read:
-                # A trace that branches holds only where it was made.
-                chosen = points.choose(read.objective, np.random.default_rng(0))[: 1 if read.program.branches else 2]
+                count = 1 if read.program.branches else 2  # a trace that branches holds only where it was made
+                chosen = points.choose(read.objective, np.random.default_rng(0))[:count]
                 self.truths = [read.oracle.bounded_truth(point) for point in chosen]
                 self.has_gradient = read.has_gradient
-            self.report = (
-                check(script.loss, script.grad, *script.args, **vars(script.stated), **script.kwargs)
-                if self.has_gradient
-                else None
-            )
+            self.report = None
+            if self.has_gradient:
+                self.report = check(script.loss, script.grad, *script.args, **vars(script.stated), **script.kwargs)
 
     def validate(self, contender: Contender, process: Process) -> None:
-        if contender.backend != "yours":
+        if contender != YOURS:
             remote = _Remote(process)
             _require([judge("gradient", remote.gradient(x), truth, tolerance) for x, truth, tolerance in self.truths])
         elif self.report is not None and not self.report.ok:
             raise RowError("wrong" if self.report.verdict == "wrong" else "unverified", self.report.summary)
+
+
+# Its `material` is what a worker needs to start, and `validate` raises RowError unless the contender is right.
+Validator = TrainingValidator | LossValidator

@@ -5,63 +5,68 @@ import math
 import os
 import pickle
 import sys
-import time
 from typing import Any
 
 from gradparity.benchmarks.cases.workloads import Contender, Workload
 from gradparity.benchmarks.harness import jobs
+from gradparity.benchmarks.harness.timing import seconds
 from gradparity.shared.errors import DivergenceError, InputError
+
+LEAST_STEPS = 10  # in one sample, so that the last loss and the set-up are a small part of it
 
 
 class Worker:
-    def __init__(self) -> None:
-        self.job: Any = None
+    """The parent calls these methods by name, through `Process.call`."""
+
+    job: jobs.TrainingJob | jobs.LossJob | None = None
 
     def load(self, contender: Contender, workload: Workload) -> float:
-        start = time.perf_counter()
-        jobs.load(contender, workload)
-        return time.perf_counter() - start
+        return seconds(jobs.load, contender, workload)
 
-    def start(self, contender: Contender, workload: Workload, *material: Any) -> float:
-        self.job = (jobs.LossJob if workload.model == "loss" else jobs.TrainingJob)(contender, workload, *material)
-        start = time.perf_counter()
-        self.job.first_call()
-        return time.perf_counter() - start
+    def start(self, contender: Contender, workload: Workload, device: str, material: tuple[Any, ...]) -> float:
+        kind = jobs.LossJob if workload.is_users_loss else jobs.TrainingJob
+        self.job = kind(contender, workload, device, *material)
+        return seconds(self.job.first_call)
 
     def forget(self) -> None:
         self.job = None
         gc.collect()
 
-    def ask(self, method: str, args: Any, kwargs: Any) -> Any:
+    def ask(self, method: str, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         return getattr(self.job, method)(*args, **kwargs)
 
-    def sample(self, metric: str, n: int) -> float | None:
+    def sample(self, metric: str, n: int) -> float:
         """Seconds for each of `n`. The collector is paused, so that no contender pays for garbage by chance."""
+        assert self.job is not None
         task = self.job.task(metric, n)
-        if task is None:
-            return None
         gc.disable()
         try:
-            start = time.perf_counter()
-            task()
-            return (time.perf_counter() - start) / n
+            return seconds(task) / n
         finally:
             gc.enable()
 
-    def calibrate(self, metric: str, seconds: float, least: int) -> int | None:
-        """How many make a sample of about `seconds`. Each try runs twice, as a peer compiles for each count."""
-        if metric != "step" and self.sample(metric, 1) is None:
+    def calibrate(self, metric: str, sample_s: float) -> int | None:
+        """How many make a sample: about `sample_s` of steps, or a third as long of calls. None if the job has none."""
+        assert self.job is not None
+        if metric not in self.job.metrics:
             return None
-        n = least
+        if metric != "step":
+            self.sample(metric, 1)  # to warm up
+            return _enough(1, self.sample(metric, 1), sample_s / 3)
+        n = LEAST_STEPS
         while True:
-            each = self.sample(metric, n)
-            if each is not None and metric == "step" and self.job.contender.peer:
-                each = self.sample(metric, n)
-            if each is None or each * n >= seconds / 2:
-                return None if each is None else n
-            n = math.ceil(min(100 * n, seconds / each))
-            if metric != "step":
+            if self.job.contender.peer:  # it compiles for each count
+                self.sample(metric, n)
+            tried, n = n, _enough(n, self.sample(metric, n), sample_s)
+            if n == tried:
                 return n
+
+
+def _enough(n: int, each_s: float, wanted_s: float) -> int:
+    """`n` if that many fill half the time. Otherwise as many as fill it, up to a hundred times more."""
+    if n * each_s >= wanted_s / 2:
+        return n
+    return math.ceil(min(100 * n, wanted_s / each_s))
 
 
 def serve() -> None:

@@ -5,14 +5,15 @@ import io
 import os
 import sys
 import traceback
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import gradparity
 from gradparity.cli import backends_command, bench_command, check_command, compare_command, teach_commands, terminal
+from gradparity.cli.options import ungrouped
 from gradparity.shared.errors import InputError
+from gradparity.shared.types import Function
 
 app = typer.Typer(
     help="Hold NumPy, PyTorch, JAX and TensorFlow gradients against each other, and against yours.",
@@ -25,11 +26,11 @@ app = typer.Typer(
 )
 
 
-def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
+def _ending_well(command: Function) -> Function:
     """A short message and a status of its own for each way to stop. Typer's 1 would read as "disagree"."""
 
     @functools.wraps(command)
-    def run(**values: Any) -> None:
+    def run(**values: object) -> None:
         try:
             try:
                 command(**values)
@@ -55,7 +56,7 @@ def _ending_well(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-COMMANDS: dict[str, Callable[..., None]] = {
+COMMANDS: dict[str, Function] = {
     "compare": compare_command.command,
     "check": check_command.command,
     "bench": bench_command.command,
@@ -65,7 +66,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "backends": backends_command.command,
 }
 for _name, _command in COMMANDS.items():
-    app.command(_name)(_ending_well(_command))
+    app.command(_name)(_ending_well(ungrouped(_command)))
 
 
 def _show_version(asked: bool) -> None:

@@ -1,6 +1,5 @@
 """`gradparity backends`: what is installed, and how to get the rest."""
 
-from collections.abc import Callable
 from typing import Any
 
 from gradparity.backends import registry
@@ -8,20 +7,17 @@ from gradparity.cli import options, terminal
 from gradparity.shared.text import printable
 
 
-def command(
-    as_json: options.AsJson = False,
-) -> None:
+def command(as_json: options.AsJson = False) -> None:
     """List the backends with their versions, modes and devices."""
     with terminal.progress() as say:
         found = {name: _describe(name, say) for name in (*registry.TRAINERS, *registry.registered())}
     if as_json:
         terminal.print_json({"backends": found})
         return
-    rows = [
-        {"backend": name, "version": about["version"] or "missing"}
-        | {k: ", ".join(about[k]) for k in ("modes", "devices")}
-        for name, about in found.items()
-    ]
+    rows = []
+    for name, about in found.items():
+        modes, devices = ", ".join(about["modes"]), ", ".join(about["devices"])
+        rows.append({"backend": name, "version": about["version"] or "missing", "modes": modes, "devices": devices})
     out = terminal.console()
     out.print(terminal.table(rows, text=list(rows[0])))
     for about in found.values():
@@ -29,13 +25,10 @@ def command(
             out.print(printable(about["problem"]), soft_wrap=True)
 
 
-def _describe(name: str, say: Callable[[str], object]) -> dict[str, Any]:
-    if broken := terminal.load_what_works([name], say):
+def _describe(name: str, say: terminal.Say) -> dict[str, Any]:
+    broken = terminal.load_what_works([name], say)
+    if broken:
         return {"version": None, "modes": (), "devices": (), "problem": f"{broken[name]}."}
     kind = registry.trainer_class(name)
-    return {
-        "version": registry.version(name),
-        "modes": registry.modes(kind),
-        "devices": registry.devices(kind),
-        "problem": None,
-    }
+    modes, devices = registry.modes(kind), registry.devices(kind)
+    return {"version": registry.version(name), "modes": modes, "devices": devices, "problem": None}

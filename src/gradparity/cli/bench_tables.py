@@ -7,8 +7,24 @@ from gradparity.benchmarks.reporting.results import Results
 from gradparity.cli import terminal
 from gradparity.shared.text import printable
 
+MACHINE_KEYS = ("cpu", "threads", "device", "blas")
 
-def show(results: Results) -> None:
+
+def show(results: Results, as_json: bool) -> int:
+    """Print the results, and return the exit status."""
+    if as_json:
+        terminal.print_json(summary.as_document(results))
+    else:
+        _print_tables(results)
+    statuses = {cell["status"] for cell in results.cells}
+    if "wrong" in statuses:
+        return 1
+    if "ok" in statuses:
+        return 0
+    return 2 if statuses == {"unavailable"} else 3
+
+
+def _print_tables(results: Results) -> None:
     out = terminal.console()
     out.print(printable(tables.setting(results.machine)))
     for name, rows in summary.tables(results).items():
@@ -24,18 +40,22 @@ def show(results: Results) -> None:
 
 def show_changes(before: Results, after: Results, as_json: bool) -> int:
     """Print what changed, and return the exit status."""
-    changes = summary.changes(before, after)
-    verdicts = {change.verdict for change in changes} - {"not compared"}
-    differences = [
-        key for key in ("cpu", "threads", "device", "blas") if before.machine.get(key) != after.machine.get(key)
-    ]
-    if as_json:
-        terminal.print_json({"changes": list(map(asdict, changes)), "machines_differ_in": differences})
+    changes = [asdict(change) for change in summary.changes(before, after)]
+    verdicts = {change["verdict"] for change in changes} - {"not compared"}
+    if "regression" in verdicts:
+        conclusion, status = "REGRESSION", 1
+    elif verdicts:
+        conclusion, status = "No regression.", 0
     else:
-        out = terminal.console()
-        if changes:
-            out.print(terminal.table(list(map(asdict, changes)), text=list(asdict(changes[0]))))
-        if differences:
-            out.print(f"The machines differ in: {', '.join(differences)}.")
-        out.print("REGRESSION" if "regression" in verdicts else "No regression." if verdicts else "Nothing to compare.")
-    return 1 if "regression" in verdicts else 0 if verdicts else 3
+        conclusion, status = "Nothing to compare.", 3
+    differences = [key for key in MACHINE_KEYS if before.machine.get(key) != after.machine.get(key)]
+    if as_json:
+        terminal.print_json({"changes": changes, "machines_differ_in": differences})
+        return status
+    out = terminal.console()
+    if changes:
+        out.print(terminal.table(changes, text=list(changes[0])))
+    if differences:
+        out.print(f"The machines differ in: {', '.join(differences)}.")
+    out.print(conclusion)
+    return status

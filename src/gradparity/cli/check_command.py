@@ -13,10 +13,8 @@ from gradparity.shared.text import printable
 
 def command(
     file: Annotated[Path, typer.Argument(help="A Python file with a loss and its gradient.")],
-    loss: options.Loss = None,
-    grad: options.Grad = None,
-    at: options.At = None,
-    wrt: options.Wrt = None,
+    *,
+    code: options.Code,
     derivative: options.Derivative = None,
     domain: options.Domain = None,
     backends: options.Frameworks = "all",
@@ -29,20 +27,20 @@ def command(
     """
     from gradparity.usercode.inference import scripts
 
-    with scripts.load(options.where(file, loss, grad, at, wrt, derivative, domain)) as script:
+    with scripts.load(code.where(file, derivative, domain)) as script:
 
         def check(frameworks: list[str]) -> gp.Report:
             keywords = vars(script.stated) | script.kwargs
             return gp.check(script.loss, script.grad, *script.args, backends=frameworks, seed=seed, **keywords)
 
-        wanted, broken = choices.frameworks(backends), {}
+        wanted = choices.frameworks(backends)
         report = check([])
         if wanted and "trace" in report.oracles:  # their imports take seconds, and they need a trace
             with terminal.progress() as say:
                 say(report.verdict + ", so far; asking the frameworks too")
                 broken = terminal.load_what_works(wanted, say, required=backends != "all")
             report = check([name for name in wanted if name not in broken])
-        report.silent |= broken
+            report.silent |= broken
     if as_json:
         terminal.print_json(report.to_dict())
     else:
@@ -54,10 +52,10 @@ def show(report: "gp.Report") -> None:
     out = terminal.console()
     out.print(terminal.coloured(report.verdict.upper(), report.verdict), "", printable(report.summary), soft_wrap=True)
     if report.errors:
-        rows = [
-            {"relative error against": f"d{name}"} | {k: "-" if math.isnan(e) else f"{e:.1e}" for k, e in row.items()}
-            for name, row in report.errors.items()
-        ]
-        out.print("", terminal.table(rows, text=["relative error against"]), "")
+        heading, rows = "relative error against", []
+        for name, errors in report.errors.items():
+            cells = {oracle: "-" if math.isnan(error) else f"{error:.1e}" for oracle, error in errors.items()}
+            rows.append({heading: f"d{name}", **cells})
+        out.print("", terminal.table(rows, text=[heading]), "")
     for line in report.remarks:
         out.print(printable(line), soft_wrap=True)

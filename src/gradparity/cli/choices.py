@@ -16,6 +16,7 @@ from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import one_of
 from gradparity.shared.text import listed
 from gradparity.shared.training.schedules import Schedule
+from gradparity.shared.types import Array
 
 OPTIMIZERS = {
     "sgd": gp.SGD(),
@@ -31,14 +32,29 @@ SCHEDULES = ("constant", "step", "exponential", "cosine")
 
 def items(text: str) -> list[str]:
     """A,B as a list. A name with a comma in it goes in double quotes."""
-    return [item.strip() for item in next(csv.reader([" ".join(text.split())], skipinitialspace=True)) or [""]]
+    line = " ".join(text.split())
+    cells = next(csv.reader([line], skipinitialspace=True))
+    return [cell.strip() for cell in cells] or [""]
+
+
+def given(text: str | None) -> list[str]:
+    """The items of an option that may be left out."""
+    return items(text) if text else []
+
+
+def backends(text: str | None) -> list[str] | None:
+    """The backends that --backends names, or None for all that are installed."""
+    if text is None or text == "all":
+        return None
+    return [registry.known(name) for name in items(text)]
 
 
 def frameworks(text: str) -> list[str]:
     """The frameworks that --backends names."""
     if text == "all":
         return [name for name in FRAMEWORKS if name in registry.installed()]
-    return [name for name in items(text) if one_of("backend", name, ("none", "numpy", *FRAMEWORKS)) in FRAMEWORKS]
+    names = [one_of("backend", name, ("none", "numpy", *FRAMEWORKS)) for name in items(text)]
+    return [name for name in names if name in FRAMEWORKS]
 
 
 def loaded(text: str) -> list[str]:
@@ -107,7 +123,7 @@ def problem(
     return data, made
 
 
-def _labels(classes: Any) -> list[str]:
+def _labels(classes: Array) -> list[str]:
     return [f"{label:g}" if isinstance(label, float) else str(label) for label in classes.tolist()]
 
 

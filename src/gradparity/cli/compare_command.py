@@ -19,7 +19,6 @@ from gradparity.shared.models import MODELS
 DATA = f"A CSV, TSV, Parquet, xlsx or npz file, or one of: {', '.join(NAMES)}."
 
 
-@options.with_read_options
 def command(
     data: Annotated[str | None, typer.Argument(help=DATA)] = None,
     model: Annotated[str | None, Option(help="linear, logistic or softmax. Default: what suits the data.")] = None,
@@ -56,14 +55,13 @@ def command(
         sources = [MODELS[one_of("model", model, MODELS)].example]
     else:
         sources = ["diabetes", "iris"]
-    names = None if backends is None or backends == "all" else list(map(registry.known, choices.items(backends)))
+    names = choices.backends(backends)
     require_safe_outputs({"--html": html}, [choices.input_file(data)])
 
     jobs = []  # everything is checked before the frameworks' slow imports
+    read = partial(choices.problem, l2=l2, reduction=reduction, intercept=intercept)
     for source in sources:
-        dataset, problem = choices.problem(
-            source, model, reading, seed, l2=l2, reduction=reduction, intercept=intercept
-        )
+        dataset, problem = read(source, model, reading, seed)
         parts = {"train": problem} if split is None else gp.split(problem, choices.shares(split), seed)
         if standardize:
             parts = {name: gp.standardize(part, like=parts["train"]) for name, part in parts.items()}
@@ -71,30 +69,22 @@ def command(
         jobs.append((dataset, train, parts, choices.optimizer(optimizer, lr, schedule, train, steps, batch_size)))
 
     found = []
-    run = partial(
-        gp.compare, steps=steps, backends=names, batch_size=batch_size, seed=seed, dtype=dtype, mode=mode, device=device
-    )
+    run = partial(gp.compare, backends=names, batch_size=batch_size, seed=seed, dtype=dtype, mode=mode, device=device)
     with terminal.progress() as say:
         terminal.load_what_works(names or registry.installed(), say, required=names is not None)
         for dataset, train, held_out, chosen in jobs:
             tell = partial(lambda name, doing: say(f"{name}: {doing}"), dataset.name)
-            found.append((dataset, run(train, chosen, held_out=held_out, progress=tell)))
+            found.append((dataset, run(train, chosen, steps=steps, held_out=held_out, progress=tell)))
 
+    verdict = worst(result.verdict for _, result in found)
     if html:
         write_whole(html, page(found, standardize))
     if as_json:
-        about = [
-            {
-                "data": d.name,
-                "target": d.target,
-                "feature_names": d.features,
-                "read_notes": d.notes,
-                "standardized": standardize,
-            }
-            | result.to_dict()
-            for d, result in found
-        ]
-        terminal.print_json({"comparisons": about})
+        documents = []
+        for dataset, result in found:
+            about = {"data": dataset.name, "target": dataset.target, "feature_names": dataset.features}
+            documents.append({**about, "read_notes": dataset.notes, "standardized": standardize, **result.to_dict()})
+        terminal.print_json({"comparisons": documents})
     else:
-        show(found, standardize)
-    raise typer.Exit(terminal.EXIT_STATUS[worst(result.verdict for _, result in found)])
+        show(found, standardize, verdict)
+    raise typer.Exit(terminal.EXIT_STATUS[verdict])

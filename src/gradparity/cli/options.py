@@ -1,16 +1,17 @@
-"""Options that several commands share."""
+"""Options that several commands share, and the way to take a group of them as one argument."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gradparity.cli.choices import items
+from gradparity.cli.choices import given, items
 from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import InputError
+from gradparity.shared.types import Function
 
 if TYPE_CHECKING:
     from gradparity.usercode.inference.scripts import Where
@@ -22,36 +23,31 @@ Loss = Annotated[str | None, Option(help="The loss function's name. Default: the
 Grad = Annotated[str | None, Option(help="The gradient function's name, or several as A,B. Default: the obvious one.")]
 At = Annotated[str | None, Option(help="The loss's arguments, as in \"X, y, w, b=0\". Default: the file's own.")]
 Wrt = Annotated[str | None, Option(help="The parameters, as w,b. Default: those that the gradient fits.")]
-Derivative = Annotated[
-    str | None,
-    Option(help="gradient, elementwise, jacobian, vjp, jvp, hessian, hvp or step. Default: the one that fits."),
-]
-Domain = Annotated[
-    list[str] | None,
-    Option(
-        help="Where a parameter lies: w=positive, probability, simplex, symmetric, sphere or LOW,HIGH. Once for each."
-    ),
-]
+KINDS = "gradient, elementwise, jacobian, vjp, jvp, hessian, hvp or step"
+Derivative = Annotated[str | None, Option(help=f"{KINDS}. Default: the one that fits.")]
+DOMAINS = "w=positive, probability, simplex, symmetric, sphere or LOW,HIGH"
+Domain = Annotated[list[str] | None, Option(help=f"Where a parameter lies: {DOMAINS}. Once for each.")]
 Frameworks = Annotated[str, Option("--backends", help="Frameworks to ask: all, none, or names such as torch,jax.")]
 
 
-def where(
-    file: Path,
-    loss: str | None,
-    grad: str | None,
-    at: str | None,
-    wrt: str | None,
-    derivative: str | None = None,
-    domain: list[str] | None = None,
-) -> "Where":
-    from gradparity.usercode.inference.scripts import Where
-    from gradparity.usercode.inference.stated import Stated
+@dataclass(frozen=True)
+class Code:
+    """What to take from a user's Python file."""
 
-    domains = dict(map(_domain, domain or ()))
-    return Where(file, loss, grad, at, Stated.of(items(wrt) if wrt else None, derivative, domains))
+    loss: Loss = None
+    grad: Grad = None
+    at: At = None
+    wrt: Wrt = None
+
+    def where(self, file: Path, derivative: str | None = None, domain: list[str] | None = None) -> "Where":
+        from gradparity.usercode.inference.scripts import Where
+        from gradparity.usercode.inference.stated import Stated
+
+        domains = dict(map(_domain, domain or ()))
+        return Where(file, self.loss, self.grad, self.at, Stated.of(given(self.wrt), derivative, domains))
 
 
-def _domain(text: str) -> tuple[str, Any]:
+def _domain(text: str) -> tuple[str, str | tuple[float, float]]:
     name, _, where = (part.strip() for part in text.partition("="))
     if where.isalpha():
         return name, where
@@ -79,23 +75,34 @@ def _read_options(
     keep_case: Annotated[bool, Option("--keep-case", help="Tell labels such as AA and Aa apart.")] = False,
 ) -> ReadOptions:
     chosen = None if features is None else tuple(items(features))
-    labels = tuple(items(categorical)) if categorical else ()
+    labels = tuple(given(categorical))
     sep = "\t" if sep == r"\t" else sep
     return ReadOptions(
         target, chosen, labels, drop_missing, header, skip_rows, sep, decimal, thousands, encoding, sheet, keep_case
     )
 
 
-def with_read_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading a table, gathered into its argument `reading`."""
-    added = inspect.signature(_read_options).parameters
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "reading"]
+def ungrouped(command: Function) -> Function:
+    """`command` as Typer must see it: an argument that is a dataclass becomes an option for each of its fields."""
+    builders: dict[str, Function] = {}
+    flat: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        group = parameter.annotation
+        if isinstance(group, type) and is_dataclass(group):
+            # ReadOptions knows nothing of the command line, so a function has its options.
+            builders[name] = _read_options if group is ReadOptions else group
+            flat += inspect.signature(builders[name]).parameters.values()
+        else:
+            flat.append(parameter)
 
     @functools.wraps(command)
-    def gather(**values: Any) -> None:
-        reading = _read_options(**{name: values.pop(name) for name in added})
-        command(**values, reading=reading)
+    def gather(**values: object) -> None:
+        for name, build in builders.items():
+            fields = {field: values.pop(field) for field in inspect.signature(build).parameters}
+            values[name] = build(**fields)
+        command(**values)
 
-    gather.__signature__ = inspect.Signature([*own, *added.values()])  # type: ignore[attr-defined]
-    gather.__annotations__ = {p.name: p.annotation for p in (*own, *added.values())}
+    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in flat]  # which may come in any order
+    gather.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    gather.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
     return gather

@@ -14,21 +14,17 @@ from gradparity.shared.files import require_safe_outputs, write_whole
 from gradparity.shared.models import MODELS
 from gradparity.shared.text import printable
 
+SUBJECTS = "linear, logistic, softmax, a Python file (which is run), or data."
 
-@options.with_read_options
+
 def explain(
-    what: Annotated[
-        str, Argument(help="linear, logistic, softmax, a Python file (which is run), or data.")
-    ] = "softmax",
+    what: Annotated[str, Argument(help=SUBJECTS)] = "softmax",
     html: options.Html = None,
     backends: options.Frameworks = "all",
     model: Annotated[str | None, Option(help="For data. Default: what suits it.")] = None,
-    loss: options.Loss = None,
-    grad: options.Grad = None,
-    at: options.At = None,
-    wrt: options.Wrt = None,
-    derivative: options.Derivative = None,
     *,
+    code: options.Code,
+    derivative: options.Derivative = None,
     reading: ReadOptions,
 ) -> None:
     """Step through the forward and the backward pass, as a page or as text."""
@@ -36,9 +32,9 @@ def explain(
 
     require_safe_outputs({"--html": html}, [] if what in MODELS else [choices.input_file(what)])
     if what.endswith(".py"):
-        with scripts.load(options.where(Path(what), loss, grad, at, wrt, derivative)) as s:
+        with scripts.load(code.where(Path(what), derivative)) as s:
             found = gp.explain(s.loss, s.grad, *s.args, backends=choices.loaded(backends), **vars(s.stated), **s.kwargs)
-    elif what not in MODELS and (what in NAMES or Path(what).suffix or Path(what).exists()):
+    elif what not in MODELS and (what in NAMES or choices.input_file(what)):
         data, problem = choices.problem(what, model, reading)
         found = gp.explain(gp.standardize(problem), backends=choices.loaded(backends))
         found.title += f" on {data.name}"
@@ -66,10 +62,8 @@ def derive(
     from gradparity.teaching.derive.derivation import from_reading
     from gradparity.usercode.inference import scripts
 
-    with (
-        scripts.load(options.where(file, loss, None, at, wrt)) as s,
-        read_loss(s.loss, s.grad, s.args, s.kwargs, s.stated) as read,
-    ):
+    where = options.Code(loss, None, at, wrt).where(file)
+    with scripts.load(where) as s, read_loss(s.loss, s.grad, s.args, s.kwargs, s.stated) as read:
         found = from_reading(read)
     if as_json:
         terminal.print_json({"source": found.source, "notes": found.notes})
@@ -99,25 +93,21 @@ def quirks(
     if as_json:
         terminal.print_json({"quirks": [row.to_dict() for row in found]})
         return
-    out, rows = terminal.console(), []
+    rows = []
     for row in found:
-        answers = {name: row.answers.get(name) for name in frameworks}
-        cells = {
-            n: terminal.coloured(a.text + " !" * (not a.right), "wrong" * (not a.right)) if a else ""
-            for n, a in answers.items()
-        }
+        cells: dict[str, object] = dict.fromkeys(frameworks, "")
+        for name, answer in row.answers.items():
+            cells[name] = answer.text if answer.right else terminal.coloured(f"{answer.text} !", "wrong")
         rows.append({"quirk": row.quirk.name, "expected": row.truth, **cells})
-    out.print(
-        terminal.table(rows, text=["quirk"]),
-        "\n! is not the mathematics' answer. `gradparity quirks WORD` shows an entry's code.",
-    )
+    out = terminal.console()
+    legend = "! is not the mathematics' answer. `gradparity quirks WORD` shows an entry's code."
+    out.print(terminal.table(rows, text=["quirk"]), f"\n{legend}")
     for row in found:
         out.print(f"\n{row.quirk.name}", style="bold")
         out.print(f"{row.quirk.reason} Fix: {row.quirk.fix}")
-        for name, answer in row.answers.items() if word else ():
-            fix = (
-                f"\n# With the fix it gives {row.fixed[name].text}: {row.quirk.fixed[name]!r}"
-                if name in row.fixed
-                else ""
-            )
-            out.print(printable(f"\n# {name}\n{answer.snippet}{fix}"), soft_wrap=True)
+        if word:
+            for name, answer in row.answers.items():
+                code = f"\n# {name}\n{answer.snippet}"
+                if name in row.fixed:
+                    code += f"\n# With the fix it gives {row.fixed[name].text}: {row.quirk.fixed[name]!r}"
+                out.print(printable(code), soft_wrap=True)

@@ -6,9 +6,8 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from gradparity.backends import registry
@@ -17,6 +16,8 @@ from gradparity.shared.text import plain, printable
 
 FORMAT_VERSION = 1
 EXIT_STATUS = {"agree": 0, "correct": 0, "approximate": 0, "disagree": 1, "wrong": 1, "inconclusive": 3}
+COLOURS = {0: "green", 1: "bold red", 3: "yellow"}  # by exit status
+Say = Callable[[str], object]  # tells the user what is going on
 
 
 class _Console(Console):
@@ -26,12 +27,14 @@ class _Console(Console):
 
 def console(stderr: bool = False) -> Console:
     """A console that shows text as it is. A file or a pipe has no width to fit."""
-    width = None if (sys.stderr if stderr else sys.stdout).isatty() or "COLUMNS" in os.environ else 120
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() or "COLUMNS" in os.environ else 120
     return _Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
 
 
 def coloured(text: str, verdict: str) -> Text:
-    return Text(printable(text), style={0: "green", 1: "bold red", 3: "yellow"}.get(EXIT_STATUS.get(verdict, -1), ""))
+    style = COLOURS[EXIT_STATUS[verdict]] if verdict in EXIT_STATUS else ""
+    return Text(printable(text), style=style)
 
 
 def remark(*lines: str) -> None:
@@ -39,25 +42,24 @@ def remark(*lines: str) -> None:
         console(stderr=True).print(printable(line), soft_wrap=True)
 
 
-def table(rows: Sequence[Mapping[str, object]], text: Sequence[str] = ()) -> Any:
+def table(rows: Sequence[Mapping[str, object]], text: Sequence[str] = ()) -> RenderableType:
     """A list of dicts as a table, with numbers to the right."""
-    from rich.table import Column, Table
+    from rich.table import Table
 
-    columns = [
-        Column(Text(printable(key)), justify="left" if key in text else "right", overflow="fold") for key in rows[0]
-    ]
-    made = Table(*columns, box=None, pad_edge=False, collapse_padding=True, padding=(0, 2, 0, 0))
+    made = Table(box=None, pad_edge=False, collapse_padding=True, padding=(0, 2, 0, 0))
+    for key in rows[0]:
+        made.add_column(Text(printable(key)), justify="left" if key in text else "right", overflow="fold")
     for row in rows:
         made.add_row(*(cell if isinstance(cell, Text) else Text(printable(cell)) for cell in row.values()))
     return made
 
 
-def print_json(document: dict[str, Any]) -> None:
+def print_json(document: Mapping[str, object]) -> None:
     print(json.dumps(plain({"format_version": FORMAT_VERSION, **document}), allow_nan=False))
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], object]]:
+def progress() -> Iterator[Say]:
     """A function that says what is going on: a spinner on a terminal, else a line each time."""
     errors = console(stderr=True)
     if not errors.is_terminal:
@@ -76,7 +78,7 @@ def quiet_frameworks() -> None:
     logging.getLogger("jax._src.xla_bridge").setLevel(logging.ERROR)
 
 
-def load_what_works(names: Iterable[str], say: Callable[[str], object], required: bool = False) -> dict[str, str]:
+def load_what_works(names: Iterable[str], say: Say, required: bool = False) -> dict[str, str]:
     """Import these backends, and return why any failed. Their C++ banners obey no setting, so stderr is muted."""
     broken = {}
     for name in names:
