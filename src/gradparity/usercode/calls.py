@@ -7,12 +7,14 @@ import re
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from gradparity.shared.errors import InputError
 from gradparity.shared.sites import is_library
+from gradparity.shared.types import Function
 
 UPSTREAM, RESULT, DIRECTION = "upstream", "result", "direction"
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Supplied:
     role: str
     key: Any = None  # which output, result or parameter; a tuple of keys packs several into one argument
 
-    def among(self, values: Mapping[Any, Any]) -> Any:
+    def among(self, values: Mapping[Any, object]) -> object:
         if not isinstance(self.key, tuple):
             return values[self]
         parts = {key: values[Supplied(self.role, key)] for key in self.key}
@@ -35,7 +37,7 @@ Source: TypeAlias = str | Supplied  # a string names one of the user's values
 
 @dataclass(frozen=True)
 class Call:
-    function: Callable[..., Any]
+    function: Function
     positional: tuple[Source, ...]
     keywords: Mapping[str, Source]
 
@@ -52,14 +54,14 @@ class Call:
         supplied = [source.key for source in self.sources if isinstance(source, Supplied) and source.role == role]
         return [key for each in supplied for key in (each if isinstance(each, tuple) else [each])]
 
-    def __call__(self, values: Mapping[Any, Any]) -> Any:
-        def value(source: Source) -> Any:
+    def __call__(self, values: Mapping[Any, object]) -> Any:
+        def value(source: Source) -> object:
             return values[source] if isinstance(source, str) else source.among(values)
 
         return self.function(*map(value, self.positional), **{k: value(v) for k, v in self.keywords.items()})
 
 
-def title(function: Any) -> str:
+def title(function: object) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
@@ -69,24 +71,26 @@ def spelled(call: Call) -> str:
     def word(source: Source) -> str:
         if isinstance(source, str):
             return source
-        return {RESULT: "output" if source.key is None else "cache"}.get(source.role, source.role)
+        if source.role == RESULT:
+            return "output" if source.key is None else "cache"
+        return source.role
 
     return f"{title(call.function)}({', '.join(map(word, call.sources))})"
 
 
-def parameters(function: Any) -> list[inspect.Parameter]:
+def parameters(function: Function) -> list[inspect.Parameter]:
     try:
         return list(inspect.signature(function).parameters.values())
     except (TypeError, ValueError):  # compiled code may not say
         return [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)]
 
 
-def named(function: Any) -> list[inspect.Parameter]:
+def named(function: Function) -> list[inspect.Parameter]:
     """The parameters other than *args and **kwargs."""
     return [p for p in parameters(function) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
-def takes(function: Any, stars: str) -> bool:
+def takes(function: Function, stars: str) -> bool:
     """Does it have *args, or **kwargs?"""
     kind = inspect.Parameter.VAR_POSITIONAL if stars == "*" else inspect.Parameter.VAR_KEYWORD
     return any(p.kind is kind for p in parameters(function))
@@ -97,7 +101,7 @@ def is_nameless(name: str) -> bool:
     return re.fullmatch(r"arg\d+", name) is not None
 
 
-def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Call, dict[str, Any]]:
+def bind(function: Function, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Call, dict[str, Any]]:
     """The call of the function, and every value by name. What it does not take is left for the derivative."""
     slots = [p.name for p in named(function) if p.kind is not p.KEYWORD_ONLY]
     extra = [f"arg{i}" for i in range(len(slots), len(args))]
@@ -110,11 +114,9 @@ def bind(function: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple
     if takes(function, "**"):
         accepted |= kwargs.keys() - {"lr", "upstream"}
     values |= kwargs
-    missing = [p.name for p in named(function) if p.default is p.empty and p.name not in values]
+    missing = ", ".join(p.name for p in named(function) if p.default is p.empty and p.name not in values)
     if missing:
-        raise InputError(
-            f"{title(function)} also needs {', '.join(missing)}. Pass the arguments as the loss takes them."
-        )
+        raise InputError(f"{title(function)} also needs {missing}. Pass the arguments as the loss takes them.")
     return Call(function, tuple(positional), {name: name for name in kwargs if name in accepted}), values
 
 
@@ -133,7 +135,7 @@ def users_error(what: str, error: BaseException) -> InputError:
     return InputError(message)
 
 
-def shown_to_user(what: str, run: Callable[[], Any]) -> Any:
+def shown_to_user(what: str, run: Callable[[], Result]) -> Result:
     """A call at the user's own point, where an exception is theirs to see."""
     try:
         return run()

@@ -8,8 +8,9 @@ from typing import Any
 
 from gradparity.shared.text import listed
 from gradparity.shared.tracing.copying import Copier
+from gradparity.shared.types import Function
 from gradparity.usercode import trees
-from gradparity.usercode.calls import RESULT, Call, Supplied, title
+from gradparity.usercode.calls import RESULT, UPSTREAM, Call, Supplied, title
 from gradparity.usercode.places import Place
 from gradparity.usercode.trees import Shape
 
@@ -22,6 +23,10 @@ class Kind:
     is_matrix: bool = False  # a row for each output, or for each entry of the gradient
     is_product: bool = False  # such a matrix times a direction
 
+    @property
+    def has_rows(self) -> bool:
+        return self.is_matrix or self.is_product
+
     def fits(self, shape: Shape, parameter: Shape, output: Shape) -> bool:
         """Could an array of this shape be the derivative? For a Hessian, `output` is the gradient's shape."""
         if self.is_matrix:
@@ -30,9 +35,8 @@ class Kind:
         if self is ELEMENTWISE:
             lengths = zip(parameter[::-1], output[::-1], strict=False)
             broadcasts = len(parameter) <= len(output) and all(n in (1, m) for n, m in lengths)
-            return (broadcasts or trees.same_shape(parameter, output)) and (
-                not shape or trees.same_shape(shape, output)
-            )
+            is_like_output = not shape or trees.same_shape(shape, output)
+            return is_like_output and (broadcasts or trees.same_shape(parameter, output))
         return trees.same_shape(shape, parameter)
 
 
@@ -56,7 +60,12 @@ class Read:
     columns: tuple[int, int, int] | None = None  # start, stop and count, if one array serves several
     stepped: bool = False  # it is the parameter after a step
 
-    def value(self, returned: Any) -> Any:
+    @property
+    def span(self) -> slice:
+        """The columns that are this array's."""
+        return slice(*self.columns[:2]) if self.columns else slice(None)
+
+    def value(self, returned: object) -> Any:
         found = returned if self.place is None else self.place.get()
         for key in self.path:
             if found is None or trees.is_plain_zero(found):
@@ -70,7 +79,7 @@ class Claim:
     kind: Kind
     values: dict[str, Any]  # all that the user passed, by name
     function: Call
-    owner: Any  # the object whose methods these are, if any
+    owner: object  # the object whose methods these are, if any
     outputs: tuple[Any, ...] = (None,)  # keys into the function's result; None is all of it
     stored_output: str | None = None  # the attribute that holds the result, if the function returns none
     derivatives: tuple[Call, ...] = ()  # none if the function gives its own
@@ -87,6 +96,11 @@ class Claim:
     @property
     def wrt(self) -> tuple[str, ...]:
         return tuple(place.name for place in self.parameters)
+
+    @property
+    def hands_on(self) -> bool:
+        """The derivative is given an upstream, or something that the function returned."""
+        return any(call.keys(UPSTREAM) or call.keys(RESULT) for call in self.derivatives)
 
     @property
     def subject_matter(self) -> str:
@@ -106,7 +120,7 @@ class Claim:
         result = self.function(self.values)
         return result if self.stored_output is None else getattr(self.owner, self.stored_output)
 
-    def outputs_of(self, result: Any) -> dict[Any, Any]:
+    def outputs_of(self, result: object) -> dict[Any, Any]:
         return {key: result if key is None else trees.at(result, (key,)) for key in self.outputs}
 
     def backward(self, supplied: Mapping[Supplied, Any], renew: Callable[[], object]) -> Any:
@@ -127,20 +141,19 @@ class Claim:
 
     def copied(self, copier: Copier) -> "Claim":
         """The same claim about a copy of the code."""
-        function, *derivatives = [
-            replace(c, function=copier.copy(c.function)) for c in (self.function, *self.derivatives)
-        ]
-        values, owner = copier.copy(self.values), copier.copy(self.owner)
+
+        def copied(call: Call) -> Call:
+            return replace(call, function=copier.copy(call.function))
 
         def moved(place: Place) -> Place:
             return replace(place, root=copier.copy(place.root))
 
-        reads = [read if read.place is None else replace(read, place=moved(read.place)) for read in self.reads]
-        parts = {"derivatives": derivatives, "parameters": map(moved, self.parameters), "reads": reads}
-        tuples: dict[str, Any] = {name: tuple(part) for name, part in parts.items()}
-        return replace(self, values=values, function=function, owner=owner, **tuples)
+        function, derivatives = copied(self.function), tuple(map(copied, self.derivatives))
+        claim = replace(self, function=function, values=copier.copy(self.values), owner=copier.copy(self.owner))
+        reads = tuple(read if read.place is None else replace(read, place=moved(read.place)) for read in self.reads)
+        return replace(claim, derivatives=derivatives, reads=reads, parameters=tuple(map(moved, self.parameters)))
 
 
-def _spoken(function: Any, otherwise: str) -> str:
+def _spoken(function: Function, otherwise: str) -> str:
     name = title(function)
     return otherwise if name in ("<lambda>", "partial") else f"`{name}`"

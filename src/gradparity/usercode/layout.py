@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
@@ -33,9 +34,13 @@ class Block:
     def entry(self, position: int) -> str:
         return entry_name(self.name, tuple(map(int, np.unravel_index(position - self.span.start, self.shape))))
 
-    def build(self, x: Array, dtype: Any) -> Any:
+    def of(self, x: Array) -> Array:
+        """Its stretch of the flat vector `x`, in its own shape."""
+        return x[self.span].reshape(self.shape)
+
+    def build(self, x: Array, dtype: DTypeLike) -> Any:
         """A fresh value of the kind that the user gave."""
-        array = x[self.span].reshape(self.shape).astype(dtype)
+        array = self.of(x).astype(dtype)
         if isinstance(self.original, np.matrix | np.memmap):
             return array.view(type(self.original))
         if isinstance(self.original, np.generic):
@@ -67,7 +72,12 @@ class Layout:
             self.blocks += self.blocks_of[owner]
         self.x: Array = np.concatenate(arrays, dtype=float, casting="unsafe")
 
-    def assemble(self, leaves: Sequence[Any]) -> dict[Any, Any]:
+    @property
+    def shape(self) -> trees.Shape:
+        """That of its only array, or else of the flat vector."""
+        return self.blocks[0].shape if len(self.blocks) == 1 else self.x.shape
+
+    def assemble(self, leaves: Sequence[object]) -> dict[Any, Any]:
         """One value for each block, put back into the user's containers."""
         supply = iter(leaves)
         return {owner: trees.rebuilt(tree, supply) for owner, tree in self.trees.items()}
@@ -78,7 +88,7 @@ class Layout:
 
     def shaped(self, x: Array) -> Any:
         """`x` as arrays in the user's containers: one container, or a tuple of them if there are several."""
-        values = list(self.assemble([x[block.span].reshape(block.shape)[()] for block in self.blocks]).values())
+        values = list(self.assemble([block.of(x)[()] for block in self.blocks]).values())
         return values[0] if len(values) == 1 else tuple(values)
 
 

@@ -1,7 +1,7 @@
 """Where a parameter or a stored gradient lives: an argument, an attribute, a global or a closure's variable."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
@@ -11,6 +11,7 @@ import numpy as np
 
 from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
+from gradparity.shared.types import Function
 from gradparity.usercode import trees
 
 MAX_DEPTH = 5
@@ -22,14 +23,14 @@ class Place:
     """The path is walked afresh each time, because the user's code may replace a container along it."""
 
     name: str
-    root: Any = field(compare=False, repr=False)
+    root: object = field(compare=False, repr=False)
     path: trees.Path
     is_argument: bool = False
 
     def get(self) -> Any:
         return trees.at(self.root, self.path)
 
-    def set(self, value: Any) -> None:
+    def set(self, value: object) -> None:
         for depth in reversed(range(len(self.path))):
             holder = trees.at(self.root, self.path[:depth])
             value = trees.changed(holder, {self.path[depth]: value})
@@ -37,7 +38,7 @@ class Place:
                 return
 
 
-def owner_of(*functions: Any) -> Any:
+def owner_of(*functions: Function) -> object:
     """The user's object whose methods these are, if any."""
     for function in functions:
         owner = function.__self__ if inspect.ismethod(function) else function
@@ -56,7 +57,7 @@ def inside(place: Place) -> Iterator[Place]:
         yield place
     if is_long or len(place.path) >= MAX_DEPTH:
         return
-    keys: list[Any] = []
+    keys: list[Hashable] = []
     if isinstance(thing, dict):
         keys = list(thing)
     elif isinstance(thing, list | tuple):
@@ -67,19 +68,19 @@ def inside(place: Place) -> Iterator[Place]:
         yield from inside(Place(f"{place.name}.{key}".lstrip("."), place.root, (*place.path, key)))
 
 
-def around(owner: Any, functions: Sequence[Any]) -> dict[str, Place]:
+def around(owner: object, functions: Sequence[Function]) -> dict[str, Place]:
     """All that the code can use besides its arguments. One array under two names is known by the later."""
     found = [place for function in functions for place in _variables(function)]
     if owner is not None:  # last, so that self.W outranks a global W
         found += inside(Place("", owner, ()))
-    distinct: dict[Any, Place] = {}
+    distinct: dict[int | str, Place] = {}
     for place in found:
         is_shared = isinstance(place.get(), np.ndarray | dict | list)
         distinct[id(place.get()) if is_shared else place.name] = place
     return {place.name: place for place in distinct.values()}
 
 
-def _variables(function: Any) -> Iterator[Place]:
+def _variables(function: Function) -> Iterator[Place]:
     """The globals and closure variables that `function` uses, directly or through its helpers and objects."""
     function = function.func if isinstance(function, partial) else function
     functions = [getattr(function, "__func__", function)]

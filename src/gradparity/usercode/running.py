@@ -1,16 +1,16 @@
 """Run a claim's code at a point, given as one flat vector of its parameters."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Array
 from gradparity.usercode import trees
-from gradparity.usercode.calls import Supplied
+from gradparity.usercode.calls import Result, Supplied
 from gradparity.usercode.claim import Claim, Read
 from gradparity.usercode.layout import Layout
 from gradparity.usercode.places import Place
@@ -18,9 +18,10 @@ from gradparity.usercode.sandbox import Sandbox
 
 # A call is abandoned after this many seconds, plus this many times what it took at the user's point.
 GRACE, PATIENCE = 0.3, 30
+Dtypes = Sequence[DTypeLike]  # one for each block
 
 
-def supplied(role: str, layout: Layout, x: Array) -> dict[Supplied, Any]:
+def supplied(role: str, layout: Layout, x: Array) -> dict[Supplied, object]:
     """`x` as the upstream of each output, or the direction of each parameter. With no key, it is `x` whole."""
     return {Supplied(role): x.copy()} | {Supplied(role, key): part for key, part in layout.build(x).items()}
 
@@ -43,7 +44,7 @@ class Runner:
         self.in_place = {b.name for p in claim.parameters if not p.is_argument for b in self.layout.blocks_of[p.name]}
         self._limits: dict[str, float] = {}
 
-    def install(self, x: Array, dtypes: Sequence[Any], arguments_only: bool = False) -> list[Any]:
+    def install(self, x: Array, dtypes: Dtypes, arguments_only: bool = False) -> list[object]:
         """Put the point `x` where the user's code will find it, and return each block's value."""
         leaves = [block.build(x, dtype) for block, dtype in zip(self.layout.blocks, dtypes, strict=True)]
         for i, block in enumerate(self.layout.blocks):
@@ -59,7 +60,7 @@ class Runner:
                 place.set(values[place.name])
         return leaves
 
-    def guarded(self, what: str, run: Callable[[], Any]) -> Any:
+    def guarded(self, what: str, run: Callable[[], Result]) -> Result:
         """One call from a clean start. The first of each sort is at the user's point, and sets the time limit."""
         if self.claim.replays:
             self.sandbox.rewind()
@@ -79,21 +80,21 @@ class Runner:
     def be_patient(self, times: float) -> None:
         self._limits = {what: times * seconds for what, seconds in self._limits.items()}
 
-    def outputs(self, x: Array, dtypes: Sequence[Any], use: Callable[[dict[Any, Any]], Any]) -> Any:
+    def outputs(self, x: Array, dtypes: Dtypes, use: Callable[[dict[Hashable, object]], Result]) -> Result:
         """`use` of the function's outputs, before anything that they share memory with is put back."""
 
-        def run() -> Any:
+        def run() -> Result:
             self.install(x, dtypes)
             return use(self.claim.outputs_of(self.claim.forward()))
 
         return self.guarded("function", run)
 
     def derivative(
-        self, x: Array, dtypes: Sequence[Any], extra: Mapping[Supplied, Any], use: Callable[[list[Any]], Any]
-    ) -> Any:
+        self, x: Array, dtypes: Dtypes, extra: Mapping[Supplied, object], use: Callable[[list[object]], Result]
+    ) -> Result:
         """`use` of what the user's code gives for each of the claim's reads."""
 
-        def run() -> Any:
+        def run() -> Result:
             self.install(x, dtypes)
             for read in self.claim.reads:
                 _clear(read)

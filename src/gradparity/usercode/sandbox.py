@@ -11,7 +11,7 @@ import random
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial, wraps
@@ -23,7 +23,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from gradparity.shared.sites import adopting, is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Function
 from gradparity.usercode import trees
 from gradparity.usercode.watchdog import Watchdog
 
@@ -37,10 +37,10 @@ class _Holder:
 
     thing: Any
     names: tuple[str, ...] | None = None
-    original: dict[Any, Any] = field(default_factory=dict)
-    working: dict[Any, Any] = field(default_factory=dict)
+    original: dict[Any, object] = field(default_factory=dict)
+    working: dict[Any, object] = field(default_factory=dict)
 
-    def read(self) -> dict[Any, Any]:
+    def read(self) -> dict[Any, object]:
         thing = self.thing
         if isinstance(thing, dict):
             return dict(thing) if self.names is None else {name: thing[name] for name in self.names if name in thing}
@@ -50,7 +50,7 @@ class _Holder:
             return dict(enumerate(getattr(thing, "flat", thing)))
         return attributes(thing)
 
-    def write(self, wanted: dict[Any, Any]) -> bool:
+    def write(self, wanted: dict[Any, object]) -> bool:
         """Make it hold `wanted`, and say whether it held anything else."""
         thing, now = self.thing, self.read()
         if now.keys() == wanted.keys() and all(map(operator.is_, now.values(), wanted.values())):
@@ -59,8 +59,8 @@ class _Holder:
             thing.clear()
             (thing.update if isinstance(thing, set) else thing.extend)(wanted.values())
             return True
-        store: Callable[..., Any] = setattr if isinstance(thing, type) else object.__setattr__
-        remove: Callable[..., Any] = delattr if isinstance(thing, type) else object.__delattr__
+        store: Function = setattr if isinstance(thing, type) else object.__setattr__
+        remove: Function = delattr if isinstance(thing, type) else object.__delattr__
         if isinstance(thing, dict | np.ndarray):
             thing, store, remove = getattr(thing, "flat", thing), operator.setitem, operator.delitem
         for key in now.keys() - wanted.keys():
@@ -72,21 +72,21 @@ class _Holder:
 
 
 class Sandbox:
-    def __init__(self, roots: Any, watchdog: Watchdog, widen: bool = False) -> None:
+    def __init__(self, roots: object, watchdog: Watchdog, widen: bool = False) -> None:
         """With `widen`, the copies of float32 and float16 arrays are float64."""
         self.roots, self.watchdog, self._widen = roots, watchdog, widen
         self._holders: list[_Holder] = []
-        self._generators: list[tuple[Callable[[], Any], Callable[[Any], Any], Any]] = []
-        self._reached: dict[int, Any] = {}
+        self._generators: list[tuple[Function, Function, object]] = []  # each one's getter, setter and first state
+        self._reached: dict[int, object] = {}
         # The last two are the generators behind np.random.rand and random.random.
         arrays = self._reach([roots, np.random.rand.__self__, random.random.__self__])  # type: ignore[attr-defined]
         self._arrays = _copies(arrays, widen)
         self.has_narrow_floats = any(map(_is_narrow, self._reached.values()))
-        self._lent: dict[int, Any] = {id(original): copy for original, copy in self._arrays}
+        self._lent: dict[int, object] = {id(original): copy for original, copy in self._arrays}
         for holder in self._holders:
             holder.working = {key: self._lend(value) for key, value in holder.original.items()}
 
-    def _reach(self, waiting: list[Any]) -> list[Array]:
+    def _reach(self, waiting: list[object]) -> list[Array]:
         """Hold all that these things refer to, and return the arrays that had not been reached before."""
         new = []
         while waiting:
@@ -97,14 +97,14 @@ class Sandbox:
                 waiting += self._visit(thing)
         return [thing for thing in new if isinstance(thing, np.ndarray) and thing.dtype != object]
 
-    def _hold(self, thing: Any, names: Any = None) -> list[Any]:
+    def _hold(self, thing: object, names: Iterable[str] | None = None) -> list[object]:
         holder = _Holder(thing, None if names is None else tuple(names))
         with suppress(ValueError):  # a closure's variable that has no value yet
             holder.original = holder.working = holder.read()
             self._holders.append(holder)
         return list(holder.original.values())
 
-    def _visit(self, thing: Any) -> list[Any]:
+    def _visit(self, thing: object) -> list[object]:
         """Note what can change in `thing`, and return what it refers to."""
         if isinstance(thing, np.ndarray):
             return self._hold(thing) if thing.dtype == object else []
@@ -215,22 +215,21 @@ class Sandbox:
                 holder.write(holder.original)
             self.rewind()
 
-    def inner(self, roots: Any = None, widen: bool = False) -> AbstractContextManager["Sandbox"]:
+    def inner(self, roots: object = None, widen: bool = False) -> AbstractContextManager["Sandbox"]:
         """A second sandbox from this one's start: round the same code, or round a copy of it."""
         self.reset()
         self.rewind()
         return Sandbox(roots or self.roots, self.watchdog, widen).opened()
 
 
-def _private(value: Any) -> Any:
+def _private(value: object) -> object:
     """`value` with copies of its arrays."""
     if not trees.is_numeric(value):
         return value
-    leaves = trees.leaves(value).values()
-    return trees.rebuilt(value, (leaf.copy() if isinstance(leaf, np.ndarray) else leaf for leaf in leaves))
+    return trees.mapped(trees.own_copy, value)
 
 
-def _is_narrow(thing: Any) -> bool:
+def _is_narrow(thing: object) -> bool:
     return isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind == "f" and thing.itemsize < 8
 
 
@@ -279,7 +278,7 @@ def _refill(copy: Array, original: Array) -> bool:
 
 
 @contextmanager
-def sandboxed(function: Any, *roots: Any) -> Iterator[Sandbox]:
+def sandboxed(function: object, *roots: object) -> Iterator[Sandbox]:
     """A sandbox round `function` and `roots`, in which the user's code is silent."""
     with (
         _ONE_AT_A_TIME,

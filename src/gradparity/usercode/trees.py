@@ -10,14 +10,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gradparity.shared.errors import InputError
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Function
 
 MAX_NESTING = 32
 Path: TypeAlias = tuple[Any, ...]  # keys, positions and attribute names, from the outside in
 Shape: TypeAlias = tuple[int, ...]
 
 
-def is_array(thing: Any) -> bool:
+def is_array(thing: object) -> bool:
     """A real number, or an array of any library."""
     if isinstance(thing, np.ndarray | np.generic):
         return bool(thing.dtype.kind in "iuf")
@@ -26,7 +26,7 @@ def is_array(thing: Any) -> bool:
     return isinstance(thing, int | float) or hasattr(thing, "__array__")
 
 
-def is_record(thing: Any) -> bool:
+def is_record(thing: object) -> bool:
     return type(thing) is SimpleNamespace or dataclasses.is_dataclass(type(thing))
 
 
@@ -42,7 +42,7 @@ def items(thing: Any) -> dict[Any, Any]:
     return dict(vars(thing)) if is_record(thing) else {}
 
 
-def _is_table(thing: Any) -> bool:
+def _is_table(thing: object) -> bool:
     """A list of numbers, or of equally long such lists, is an array by another name."""
     if type(thing) is not list or not thing:
         return False
@@ -51,14 +51,14 @@ def _is_table(thing: Any) -> bool:
     return all(isinstance(item, int | float | np.number) for item in thing)
 
 
-def branches(tree: Any, depth: int = 0) -> dict[Any, Any]:
+def branches(tree: object, depth: int = 0) -> dict[Any, Any]:
     """The parts of a numeric tree. A record's other fields, such as a name, are only carried along."""
     if is_record(tree):
         return {key: item for key, item in items(tree).items() if is_numeric(item, depth + 1)}
     return {} if _is_table(tree) else items(tree)
 
 
-def is_numeric(thing: Any, depth: int = 0) -> bool:
+def is_numeric(thing: object, depth: int = 0) -> bool:
     if depth > MAX_NESTING:
         return False
     if is_record(thing):
@@ -67,12 +67,12 @@ def is_numeric(thing: Any, depth: int = 0) -> bool:
     return all(is_numeric(item, depth + 1) for item in inside) if inside else is_array(thing)
 
 
-def is_real(tree: Any) -> bool:
+def is_real(tree: object) -> bool:
     """Does it hold floating-point numbers? Whole numbers may be labels or positions."""
     return is_numeric(tree) and any(to_numpy(leaf).dtype.kind == "f" for leaf in leaves(tree).values())
 
 
-def require_numeric(name: str, value: Any) -> None:
+def require_numeric(name: str, value: object) -> None:
     if not is_numeric(value):
         got = f"an array of {value.dtype}" if isinstance(value, np.ndarray) else reprlib.repr(value)
         raise InputError(
@@ -81,14 +81,14 @@ def require_numeric(name: str, value: Any) -> None:
         )
 
 
-def leaves(tree: Any) -> dict[Path, Any]:
+def leaves(tree: object) -> dict[Path, Any]:
     parts = branches(tree)
     if not parts:
         return {(): tree}
     return {(key, *path): leaf for key, part in parts.items() for path, leaf in leaves(part).items()}
 
 
-def rebuilt(tree: Any, supply: Iterator[Any]) -> Any:
+def rebuilt(tree: object, supply: Iterator[object]) -> Any:
     """New containers like `tree`'s, with leaves taken from `supply`."""
     parts = {key: rebuilt(part, supply) for key, part in branches(tree).items()}
     if not parts:
@@ -96,7 +96,15 @@ def rebuilt(tree: Any, supply: Iterator[Any]) -> Any:
     return changed(copy.copy(tree), parts)
 
 
-def changed(holder: Any, parts: dict[Any, Any]) -> Any:
+def mapped(function: Function, tree: object) -> Any:
+    return rebuilt(tree, map(function, leaves(tree).values()))
+
+
+def own_copy(leaf: object) -> object:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
+
+
+def changed(holder: object, parts: dict[Any, Any]) -> Any:
     """`holder` with these parts put in. A tuple cannot change, so a new one is made."""
     if isinstance(holder, tuple):
         make = getattr(holder, "_make", tuple)
@@ -116,7 +124,7 @@ def at(tree: Any, path: Path) -> Any:
     return tree
 
 
-def to_numpy(thing: Any) -> Array:
+def to_numpy(thing: object) -> Array:
     return np.asarray(thing.detach() if hasattr(thing, "detach") else thing)
 
 
@@ -146,7 +154,7 @@ def shape_of(value: Any) -> Shape | None:
     return None if array is None else tuple(array.shape)
 
 
-def is_plain_zero(value: Any) -> bool:
+def is_plain_zero(value: object) -> bool:
     """`return 0` stands for zeros of whatever shape is needed."""
     return type(value) in (int, float) and value == 0
 

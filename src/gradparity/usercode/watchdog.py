@@ -6,9 +6,9 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 from gradparity.shared.sites import is_library
+from gradparity.usercode.calls import Result
 
 POLL = 0.02  # seconds
 
@@ -23,12 +23,12 @@ class Watchdog:
     def __init__(self) -> None:
         self._watched = threading.get_ident()
         self._lock, self._done = threading.Lock(), threading.Event()
-        self._call: tuple[Callable[[], Any], float] | None = None
+        self._call: tuple[Callable[[], object], float] | None = None
         # The context says which installed package counts as the user's.
         self._thread = threading.Thread(target=contextvars.copy_context().run, args=(self._watch,), daemon=True)
         self._thread.start()
 
-    def limited(self, run: Callable[[], Any], seconds: float) -> Any:
+    def limited(self, run: Callable[[], Result], seconds: float) -> Result:
         """`run()`, or TimeoutError after this much processor time. A busy machine does not shorten that."""
         try:
             try:

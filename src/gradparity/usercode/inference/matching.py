@@ -1,7 +1,7 @@
 """Every way to pair what a derivative returns with parameters."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,12 @@ class Piece:
     value: Any
     label: str = ""
     is_key: bool = False  # the label is a dict's key or a field, and not a variable's name
+
+    @property
+    def title(self) -> str:
+        if self.path and self.label:
+            return self.label
+        return f"item {self.path[0] if self.path else 0} of what is returned"
 
 
 @dataclass(frozen=True)
@@ -68,12 +74,12 @@ class Matcher:
             return None
         chosen = self._chosen(inner, parts, self.part_names.get(name))
         fits = [self.fit(item, part) for item, part in zip(chosen, parts.values(), strict=False)]
-        if not fits or None in fits:
+        found = [fit for fit in fits if fit is not None]
+        if not found or len(found) < len(fits):
             return None
-        found = list(filter(None, fits))
         return Fit(tuple(read for fit in found for read in fit.reads), all(fit.is_exact for fit in found))
 
-    def flat(self, piece: Piece, parameters: Sequence[Any]) -> Fit | None:
+    def flat(self, piece: Piece, parameters: Sequence[object]) -> Fit | None:
         """One array for several, end to end."""
         shape = trees.shape_of(piece.value)
         sizes = [np.size(leaf) for parameter in parameters for leaf in trees.leaves(parameter).values()]
@@ -83,7 +89,9 @@ class Matcher:
         reads = tuple(Read(piece.path, columns=(start, stop, ends[-1])) for start, stop in itertools.pairwise(ends))
         return Fit(reads, self._fits(shape, (ends[-1],)))
 
-    def _chosen(self, inner: list[Piece], parts: dict[Any, Any], part_names: Sequence[str] | None) -> list[Piece]:
+    def _chosen(
+        self, inner: list[Piece], parts: dict[Hashable, object], part_names: Sequence[str] | None
+    ) -> list[Piece]:
         """A piece for each part of a container: by key, by name, or else by shape and order."""
         by_key = {piece.path[-1]: piece for piece in inner if isinstance(piece.path[-1], str) or piece.is_key}
         if by_key.keys() >= parts.keys():
@@ -96,7 +104,7 @@ class Matcher:
         if len(inner) != len(parts) or any(piece.is_key for piece in named.values()):
             return []
 
-        def suits(piece: Piece, part: Any) -> bool:
+        def suits(piece: Piece, part: object) -> bool:
             fit = self.fit(piece, part)
             return fit is not None and fit.is_exact
 

@@ -6,16 +6,16 @@ import inspect
 import re
 import textwrap
 from functools import lru_cache
-from typing import Any
 
+from gradparity.shared.types import Function
 from gradparity.usercode.trees import Path
 
 # Pairs of methods that stand for a function and its derivative. What follows "forward" must follow "backward" too.
 METHODS = (
     ("forward", "backward"),
     *((f, d) for f in ("loss", "cost", "__call__") for d in ("gradient", "grad", "backward", "derivative")),
-    ("loss", None),
 )
+BOTH = "loss"  # failing those, the method that returns the value and the gradient
 OUTPUTS = ("output", "out", "loss", "y", "a")  # attributes in which a forward pass may leave its result
 BACKWARD = re.compile(r"(?i)back|bwd")
 TRAINING = re.compile(r"(?i)fit|train|descent")
@@ -30,7 +30,7 @@ CACHE = re.compile(r"(?i)\w*(cache|ctx|context|saved|aux|memo$)\w*")
 OUTPUT = re.compile(r"(?i)out|output|ans")
 RATE = re.compile(r"(?i)lr|eta|(l|learn|learning)?_?rate|step_?size")
 
-_PREFIX = re.compile(r"^(d[a-z]+_d|d[lj]d|gradients?|grads?|derivative|partial|nabla|delta|d|g)_?(?:wrt_)?(.*)$")
+_PREFIX = re.compile(r"^(?:d[a-z]+_d|d[lj]d|gradients?|grads?|derivative|partial|nabla|delta|d|g)_?(?:wrt_)?(.*)$")
 _SUFFIX = re.compile(r"^(.+?)_?(gradient|grad|deriv|derivative|bar|prime)$")
 _WRAPPERS = {"params", "parameters", "data", "value", "self", ""}
 
@@ -51,9 +51,8 @@ def differentiated(name: str) -> frozenset[tuple[str, ...]]:
     """What `name` could be the gradient of: dW, W_grad, grads.W and W.grad all give w."""
     parts, found = name.lower().split("."), set()
     for i, part in enumerate(parts):
-        stems = [match[2] for match in [_PREFIX.match(part.lstrip("_"))] if match]
-        stems += [match[1] for match in [_SUFFIX.match(part)] if match]
-        for stem in stems:
+        prefixed, suffixed = _PREFIX.match(part.lstrip("_")), _SUFFIX.match(part)
+        for stem in [match[1] for match in (prefixed, suffixed) if match]:
             shorter = ".".join(filter(None, [*parts[:i], stem, *parts[i + 1 :]]))
             found.add(bare(shorter))
             if shorter and not stem:
@@ -70,7 +69,7 @@ def meant_by(label: str, parameters: list[str], is_key: bool = False) -> list[st
     return [name for name in found if name.split(".")[-1] in label] or found  # W and w may both be there
 
 
-def returned(function: Any) -> dict[Path, str]:
+def returned(function: Function) -> dict[Path, str]:
     """The variables in the function's last `return`, by their position in it. An expression has no name."""
     try:
         definition = ast.parse(textwrap.dedent(inspect.getsource(function))).body[0]
@@ -88,7 +87,7 @@ def _variables(node: ast.expr | None, path: Path) -> dict[Path, str]:
     return {path: node.id} if isinstance(node, ast.Name) else {}
 
 
-def unpacked(function: Any, argument: str, count: int) -> list[str]:
+def unpacked(function: Function, argument: str, count: int) -> list[str]:
     """The names in the function's `W, b = argument`, if it has such a line."""
     code = getattr(function, "__code__", None)
     steps = list(dis.get_instructions(code)) if code else []

@@ -1,7 +1,7 @@
 """Rank the readings of a call: the likely ones, those that leave a doubt, and those that are ruled out."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
+from gradparity.shared.types import Function
 from gradparity.usercode import calls, places, trees
 from gradparity.usercode.claim import GRADIENT, VJP, Claim
 from gradparity.usercode.inference import names, signatures, steps, wiring
@@ -28,9 +29,9 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def staged(function: Any, derivative: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Iterator[Scene]:
+def staged(loss: object, grad: object, args: Sequence[object], kwargs: Mapping[str, object]) -> Iterator[Scene]:
     """The user's code in a sandbox, after one run of the function."""
-    function, derivatives = functions_of(function, derivative)
+    function, derivatives = functions_of(loss, grad)
     call, values = calls.bind(function, args, kwargs)
     values[ANY_RATE] = DEFAULT_RATE
     held = [function]
@@ -39,7 +40,7 @@ def staged(function: Any, derivative: Any, args: Sequence[Any], kwargs: Mapping[
         yield Scene(Claim(GRADIENT, values, replace(call, function=held[0]), owner), derivatives, sandbox)
 
 
-def functions_of(function: Any, derivative: Any) -> tuple[Any, dict[str, Any]]:
+def functions_of(function: object, derivative: object) -> tuple[Function, dict[str, Function]]:
     """The function, and its derivatives by name. An object that has both as methods may stand for them."""
     if derivative is None or derivative is function:
         function, derivative = _methods(function)
@@ -61,13 +62,16 @@ def functions_of(function: Any, derivative: Any) -> tuple[Any, dict[str, Any]]:
     return function, dict(zip(labels, given.values(), strict=True))
 
 
-def _methods(thing: Any) -> tuple[Any, Any]:
+def _methods(thing: object) -> tuple[object, object]:
+    """The object's function and its derivative, if it has such methods."""
     public = [name for name in dir(thing) if name == "__call__" or not name.startswith("_")]
     for forward, backward in names.METHODS:
-        for name in (name for name in public if name.startswith(forward) and (backward or name == forward)):
-            partner = backward and name.replace(forward, backward, 1)
-            if all(callable(getattr(thing, each, None)) for each in (name, partner) if each):
-                return getattr(thing, name), partner and getattr(thing, partner)
+        for name in (name for name in public if name.startswith(forward)):
+            partner = name.replace(forward, backward, 1)
+            if callable(getattr(thing, name, None)) and callable(getattr(thing, partner, None)):
+                return getattr(thing, name), getattr(thing, partner)
+    if names.BOTH in public and callable(getattr(thing, names.BOTH, None)):
+        return getattr(thing, names.BOTH), None
     return thing, None
 
 
@@ -90,7 +94,7 @@ class Readings:
         forms = signatures.forms(scene, stated)[:MAX_FORMS]
         self._groups = [list(group) for _, group in itertools.groupby(forms, lambda form: form.rank)]
         self._errors: list[InputError] = []
-        self._results: list[Any] = []
+        self._results: list[object] = []
         self._ranked = cache(self._rank)  # a group's forms are tried only when its readings are asked for
 
     def likely(self) -> list[Claim]:
@@ -126,7 +130,8 @@ class Readings:
 
     def others(self) -> Iterator[Claim]:
         """Readings that a convention rules out, or the user's own words."""
-        for source in [self] if self.stated == Stated() else [Readings(self.scene, Stated()), self]:
+        sources = [self] if self.stated == Stated() else [Readings(self.scene, Stated()), self]
+        for source in sources:
             for i in range(len(source._groups)):
                 yield from (completed(reading) for each in source._ranked(i) for reading in each if reading.is_exact)
 
@@ -160,7 +165,7 @@ class Readings:
     def _trial(self, form: Form, is_first: bool) -> Trial | None:
         run = partial(Trial, self.scene, form, self.stated)
         try:
-            trial: Trial = run() if is_first else self.scene.sandbox.watchdog.limited(run, PROBE_SECONDS)
+            trial = run() if is_first else self.scene.sandbox.watchdog.limited(run, PROBE_SECONDS)
         except (Exception, SystemExit) as error:
             is_a_long_shot = form.must_be_linear or form.pattern == "R"
             if self.stated.derivative or not is_a_long_shot:
@@ -168,7 +173,8 @@ class Readings:
             return None
         if form.must_be_linear and not trial.is_linear:
             return None
-        self._results += [] if form.pattern == "R" else [trial.result]
+        if form.pattern != "R":
+            self._results.append(trial.result)
         return trial
 
     def _with_steps(self, found: list[Reading]) -> list[Reading]:
@@ -180,9 +186,8 @@ class Readings:
         if stepping or self.stated.derivative == "step":
             return stepping
         found = [reading for reading in found if reading.trial.form.pattern != "R"]
-        return _best(
-            found, lambda reading: "R" in reading.trial.form.pattern
-        )  # a layer may take a rate it does not use
+        # A layer may take a rate that it does not use.
+        return _best(found, lambda reading: "R" in reading.trial.form.pattern)
 
     def _by_convention(self, tied: list[Reading]) -> tuple[list[Reading], list[Reading]]:
         """The likely readings, and those that leave a doubt."""
@@ -231,7 +236,7 @@ def _checks_less(claim: Claim, other: Claim) -> bool:
 
 def _distinct(readings: list[Reading]) -> list[Reading]:
     """A container and its parts, for instance, make the same claim."""
-    distinct: dict[Any, Reading] = {}
+    distinct: dict[Hashable, Reading] = {}
     for reading in readings:
         claim = reading.claim
         arrays = [(id(p.root), *p.path, *path) for p in claim.parameters for path in trees.leaves(p.get())]

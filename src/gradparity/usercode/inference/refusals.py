@@ -1,7 +1,5 @@
 """Say why a call makes no claim, and what to pass instead."""
 
-from typing import Any
-
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.usercode import calls, trees
@@ -10,12 +8,12 @@ from gradparity.usercode.inference.signatures import output_choices
 from gradparity.usercode.inference.stated import Stated
 
 
-def unreadable(scene: Scene, stated: Stated, results: list[Any]) -> InputError:
+def unreadable(scene: Scene, stated: Stated, results: list[object]) -> InputError:
     """`results` has what the derivative returned, in each form that ran."""
     return InputError(_reason(scene, stated, results) + loop_advice(scene.draft.function.function, *scene.derivatives))
 
 
-def _reason(scene: Scene, stated: Stated, results: list[Any]) -> str:
+def _reason(scene: Scene, stated: Stated, results: list[object]) -> str:
     function, kind = calls.title(scene.draft.function.function), stated.derivative or "gradient"
     if not output_choices(scene):
         return f"{function} must return a real number or an array; it returned {type(scene.result).__name__}."

@@ -1,7 +1,6 @@
 """The function at the user's point: what it returns, what it reads, and what it leaves behind."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -9,17 +8,22 @@ from typing import Any
 import numpy as np
 
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.types import Array, Function
 from gradparity.usercode import calls, places, trees
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.inference import names
 from gradparity.usercode.places import Place
 from gradparity.usercode.sandbox import Sandbox
 
-State = dict[str, tuple[Any, int]]  # for each place, its value and a checksum
+State = dict[str, tuple[object, int]]  # for each place, its value and a checksum
+LOOP = (
+    "A whole training loop cannot be checked. Move its loss into one function, and its gradient or one update step "
+    "into another, and pass those: gp.check(loss, gradient, w, b, X, y)."
+)
 
 
 class Scene:
-    def __init__(self, draft: Claim, derivatives: dict[str, Any], sandbox: Sandbox) -> None:
+    def __init__(self, draft: Claim, derivatives: dict[str, Function], sandbox: Sandbox) -> None:
         """`draft` has the function, its arguments and its owner. The rest of a claim is still to be found."""
         self.draft, self.derivatives, self.sandbox = draft, list(derivatives.values()), sandbox
         self.result_labels = names.returned(draft.function.function)
@@ -29,11 +33,7 @@ class Scene:
         self.arguments = {name: Place(name, draft.values, (name,), True) for name in draft.function.names}
         self.matters = cache(self._matters)
         self._take_stock()
-        tuples = {
-            name: len(self.before[name]) for name in self.arguments if isinstance(self.before[name], tuple | list)
-        }
-        part_names = {name: names.unpacked(draft.function.function, name, count) for name, count in tuples.items()}
-        self.draft = draft = replace(draft, part_names=part_names)
+        self.draft = draft = replace(draft, part_names=self._part_names())
         start = sandbox.draws()
         if calls.shown_to_user("The loss", draft.forward) is None:
             self.draft = replace(draft, stored_output=self._stored_output())
@@ -43,13 +43,24 @@ class Scene:
             sandbox.keep_what_lasts(self._forward)
             self._take_stock()
         sandbox.rewind()
-        before = self.state()
+        # Checksums take time, and a plain function that left nothing behind needs none.
+        before = self.state() if self.has_state else {}
         self.result = detached(calls.shown_to_user("The loss", self._forward))
         self.numbers = _numbers(self.result)
-        self.cached = set(changes(before, self.state())) - self.arguments.keys()  # and so no parameters
+        written = changes(before, self.state()) if self.has_state else {}
+        self.cached = written.keys() - self.arguments.keys()  # and so no parameters
         self.leaves_state |= bool(self.cached)
         self.inputs = {id(leaf) for place in self.arguments.values() for leaf in trees.leaves(place.get()).values()}
         sandbox.reset()
+
+    def _part_names(self) -> dict[str, list[str]]:
+        """What the function calls the items of each argument that is a tuple or a list."""
+        sequences = [name for name in self.arguments if isinstance(self.before[name], tuple | list)]
+        return {name: names.unpacked(self.draft.function.function, name, len(self.before[name])) for name in sequences}
+
+    @property
+    def has_state(self) -> bool:
+        return self.leaves_state or self.draft.owner is not None
 
     def around(self) -> dict[str, Place]:
         return places.around(self.draft.owner, [self.draft.function.function, *self.derivatives]) | self.arguments
@@ -66,20 +77,17 @@ class Scene:
         self.before[name] = known[name].get()
         trees.require_numeric(name, self.before[name])
 
-    def state(self, always: bool = False) -> State:
-        """Checksums take time, and a plain function that left nothing behind needs none."""
-        if not (always or self.leaves_state or self.draft.owner is not None):
-            return {}
+    def state(self) -> State:
         return {name: (place.get(), _checksum(place.get())) for name, place in self.around().items()}
 
-    def renew(self, convert: Callable[[Any], Any] = lambda leaf: leaf) -> None:
+    def renew(self, convert: Function = lambda leaf: leaf) -> None:
         """Fresh arguments, so that one which is overwritten or stored shows as such."""
         for name, place in self.arguments.items():
             if trees.is_numeric(self.before[name]):
-                place.set(mapped(lambda a: convert(a.copy() if isinstance(a, np.ndarray) else a), self.before[name]))
+                place.set(trees.mapped(lambda leaf: convert(trees.own_copy(leaf)), self.before[name]))
 
-    def _forward(self) -> Any:
-        if self.leaves_state or self.draft.owner is not None:
+    def _forward(self) -> object:
+        if self.has_state:
             self.renew()
         return self.draft.forward()
 
@@ -93,7 +101,7 @@ class Scene:
     def _makes_weights(self) -> bool:
         """Does the first call make arrays that are not worked out from the others, as a cache would be?"""
 
-        def made(nudge: float = 1.0, again: bool = False) -> dict[str, Any]:
+        def made(nudge: float = 1.0, again: bool = False) -> dict[str, Array]:
             self.sandbox.reset()
             for value in self.before.values():
                 if nudge != 1 and is_real_array(value) and value.flags.writeable:
@@ -112,10 +120,8 @@ class Scene:
             return False
         finally:
             self.sandbox.reset()
-        return any(
-            not np.array_equal(value, repeated.get(name, ())) or np.array_equal(value, nudged.get(name, ()))
-            for name, value in lasting.items()
-        )
+        is_random = any(not np.array_equal(value, repeated.get(name, ())) for name, value in lasting.items())
+        return is_random or any(np.array_equal(value, nudged.get(name, ())) for name, value in lasting.items())
 
     def _matters(self, name: str) -> bool:
         """Does the function read this number or array? NaN shows that even where its slope is zero."""
@@ -128,7 +134,7 @@ class Scene:
             if is_real_array(value) and value.flags.writeable:
                 value[...] = np.nan
             else:
-                place.set(mapped(lambda leaf: np.multiply(leaf, np.nan), value))
+                place.set(trees.mapped(lambda leaf: np.multiply(leaf, np.nan), value))
             return _numbers(self.sandbox.watchdog.limited(self.draft.forward, 5)) != self.numbers
         except Exception:  # a count or an index cannot be NaN. Real numbers may be refused for it.
             return trees.is_real(value)
@@ -136,15 +142,11 @@ class Scene:
             self.sandbox.reset()
 
 
-def is_real_array(value: Any) -> bool:
+def is_real_array(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    return trees.rebuilt(tree, map(function, trees.leaves(tree).values()))
-
-
-def detached(result: Any) -> Any:
+def detached(result: object) -> Any:
     """`result` in containers of its own. It may be the object's own dict of gradients, which a reset empties."""
     if isinstance(result, dict | list):
         return trees.changed(result.copy(), {key: detached(item) for key, item in trees.items(result).items()})
@@ -159,7 +161,7 @@ def changes(before: State, after: State) -> dict[str, bool]:
     return {name: differs for name, differs in differ.items() if differs or before[name][0] is not after[name][0]}
 
 
-def _checksum(value: Any) -> int:
+def _checksum(value: object) -> int:
     checksum = 0
     for leaf in trees.leaves(value).values():
         if isinstance(leaf, np.ndarray | np.number | list | int | float):
@@ -167,20 +169,13 @@ def _checksum(value: Any) -> int:
     return checksum
 
 
-def _numbers(result: Any) -> list[int]:
+def _numbers(result: object) -> list[int]:
     """Checksums of the arrays that could be outputs. A cache in its own container is left out."""
     parts = list(trees.items(result).values()) or [result]
-    return [
-        _checksum(part) for i, part in enumerate(parts) if trees.is_array(part) or (i == 0 and trees.is_numeric(part))
-    ]
+    outputs = [part for i, part in enumerate(parts) if trees.is_array(part) or (i == 0 and trees.is_numeric(part))]
+    return list(map(_checksum, outputs))
 
 
-def loop_advice(*functions: Any) -> str:
+def loop_advice(*functions: object) -> str:
     is_loop = any(names.TRAINING.search(calls.title(function)) or hasattr(function, "fit") for function in functions)
     return f" {LOOP}" if is_loop else ""
-
-
-LOOP = (
-    "A whole training loop cannot be checked. Move its loss into one function, and its gradient or one update step "
-    "into another, and pass those: gp.check(loss, gradient, w, b, X, y)."
-)

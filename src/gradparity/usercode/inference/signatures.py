@@ -5,12 +5,12 @@ C the cache, O the output, V a direction for each parameter, and R the rate of a
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from gradparity.shared.types import Function
 from gradparity.usercode import calls, trees
 from gradparity.usercode.calls import DIRECTION, RESULT, UPSTREAM, Call, Source, Supplied
 from gradparity.usercode.inference import names
@@ -22,11 +22,12 @@ UNUSUAL = ("UA", "CU", "AC", "CA", "UAC", "AUC", "VA", "RA", "O", "UO", "OU", "U
 MAX_CHOICES = 24
 
 Filling = dict[str, tuple[str, Source]]  # for each open argument, its letter and its source
+Keys = tuple[Hashable, ...]  # of some results, or of some parameters
 
 
 @dataclass(frozen=True)
 class Form:
-    outputs: tuple[Any, ...]
+    outputs: Keys
     calls: tuple[Call, ...] = ()
     pattern: str = ""
     misnamed: int = 0  # arguments that are called dout or cache, and get something else
@@ -44,17 +45,17 @@ class Form:
         return [name for call in self.calls[:1] for name in call.keys(DIRECTION) if name is not None]
 
 
-def output_choices(scene: Scene) -> list[tuple[Any, ...]]:
+def output_choices(scene: Scene) -> list[Keys]:
     """Which results could be the outputs: any one of them, or the first few."""
     result, parts = scene.result, trees.items(scene.result)
     if not parts or (isinstance(result, list) and scene.derivatives and trees.shape_of(result)):
         return [(None,)] if trees.is_numeric(result) else []
     keys = list(parts)
     real = [key for key in keys if trees.is_array(parts[key]) and trees.is_real(parts[key])]
-    choices: list[tuple[Any, ...]] = [
-        (key,) for key in keys if key in real or (key == keys[0] and trees.is_numeric(parts[key]))
-    ]
-    for i, key in enumerate(keys if scene.derivatives else ()):
+    choices: list[Keys] = [(key,) for key in keys if key in real or (key == keys[0] and trees.is_numeric(parts[key]))]
+    if not scene.derivatives:
+        return choices
+    for i, key in enumerate(keys):
         # An argument or an output that comes back as it is, is there for the backward pass.
         is_echo = id(parts[key]) in scene.inputs or any(parts[key] is parts[earlier] for earlier in keys[:i])
         if key not in real or (i > 0 and is_echo):
@@ -78,7 +79,7 @@ def forms(scene: Scene, stated: Stated) -> list[Form]:
 
 
 class _Signature:
-    def __init__(self, scene: Scene, stated: Stated, function: Any, outputs: tuple[Any, ...]) -> None:
+    def __init__(self, scene: Scene, stated: Stated, function: Function, outputs: Keys) -> None:
         self.scene, self.stated, self.function, self.outputs = scene, stated, function, outputs
         self.values, self.own = scene.draft.values, scene.draft.function.names
         self.declared = calls.named(function)
@@ -95,8 +96,9 @@ class _Signature:
         found: list[Form] = []
         for by_name, pattern in itertools.product((True, False), filter(self.stated.allows, USUAL + UNUSUAL)):
             found += [replace(f, unusual=f.unusual + bool(vectors)) for f in self._fillings(pattern, by_name, [])]
-            found += self._fillings(pattern, by_name, vectors) if vectors else ()
-        distinct: dict[Any, Form] = {}
+            if vectors:
+                found += self._fillings(pattern, by_name, vectors)
+        distinct: dict[Hashable, Form] = {}
         for form in sorted(found, key=lambda form: form.rank):
             distinct.setdefault((form.calls[0].positional, *form.calls[0].keywords.items()), form)
         return list(distinct.values())
@@ -105,7 +107,8 @@ class _Signature:
         offered = [name for name in (*self.own, *self.extras) if name not in dropped]
         in_order = [*self.scene.draft.function.positional, *filter(calls.is_nameless, offered)]
         takes = [p.name for p in self.declared]
-        takes += [name for name in offered if name not in in_order] if calls.takes(self.function, "**") else []
+        if calls.takes(self.function, "**"):
+            takes += [name for name in offered if name not in in_order]
         bound = [name for name in offered if name in takes and (by_name or name not in in_order)]
         spare = [name for name in offered if name not in bound and (name in self.own or name in in_order)]
         for chosen in itertools.product(*(self._spellings(letter) for letter in pattern if letter != "A")):
@@ -141,7 +144,7 @@ class _Signature:
     def _spellings(self, letter: str) -> list[list[Source]]:
         """Several values may come as an argument each, or packed into one."""
 
-        def each_or_packed(role: str, keys: tuple[Any, ...]) -> list[list[Source]]:
+        def each_or_packed(role: str, keys: Keys) -> list[list[Source]]:
             each: list[Source] = [Supplied(role, key) for key in keys]
             return [each, [Supplied(role, keys)]] if len(keys) > 1 else [each]
 
@@ -173,7 +176,8 @@ class _Signature:
         """Are the user's extra arrays shaped like the upstreams or the directions?"""
         directions = [s.key for letter, s in filling.values() if letter == "V" and isinstance(s, Supplied)]
         shapes = [trees.shape_of(self.values.get(key)) for key in directions]
-        shapes += self.shapes if any(letter == "U" for letter, _ in filling.values()) else []
+        if any(letter == "U" for letter, _ in filling.values()):
+            shapes += self.shapes
         return not dropped or shapes == [trees.shape_of(self.values[name]) for name in dropped]
 
     def _form(self, bound: list[str], filling: Filling, is_long_shot: bool, replaces: bool) -> Iterator[Form]:
@@ -197,23 +201,22 @@ class _Signature:
         names_decide &= not pattern.startswith("UC") or "U" in is_named  # an upstream may be called x as well
         is_shuffled = any(p.name in bound and self.own[i : i + 1] != [p.name] for i, p in enumerate(self.declared))
         unusual = 4 * (is_long_shot + self._oddness(pattern, bool(bound)))
-        unusual += 2 * (self.stated.is_complete and is_shuffled and not names_decide)
-        unusual = -1 if "O" in is_named and not self.stated.is_complete else unusual
-        call = self._call(sources)
-        yield Form(
-            self.outputs, (call,), pattern.replace("A", ""), misnamed, displaced * names_decide, unusual, must_be_linear
-        )
+        if "O" in is_named and not self.stated.is_complete:
+            unusual = -1
+        elif self.stated.is_complete and is_shuffled and not names_decide:
+            unusual += 2
+        supplies, displaced = pattern.replace("A", ""), displaced if names_decide else 0
+        yield Form(self.outputs, (self._call(sources),), supplies, misnamed, displaced, unusual, must_be_linear)
 
     def _oddness(self, pattern: str, has_names: bool) -> int:
         """0 for the forms in the manual's table, and for backward(dout, x)."""
-        drops_cache = (
-            bool(self.rest) and "C" not in pattern and not has_names and not (pattern == "A" and self.is_number)
-        )
+        needs_no_cache = has_names or (pattern == "A" and self.is_number)
+        drops_cache = bool(self.rest) and "C" not in pattern and not needs_no_cache
         if pattern == "UA" and self.is_backward and not self.stated.derivative:
             return int(drops_cache)
         is_unusual = pattern not in USUAL and f"A{pattern}" not in USUAL and pattern != ""
         lacks_upstream = self.is_backward and "U" not in pattern
-        return (drops_cache or is_unusual or lacks_upstream) + ("O" in pattern) + (lacks_upstream and "V" in pattern)
+        return sum([drops_cache or is_unusual or lacks_upstream, "O" in pattern, lacks_upstream and "V" in pattern])
 
     def _call(self, sources: dict[str, Source]) -> Call:
         keywords, positional = dict(sources), []

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from gradparity.shared.errors import InputError, one_of
 from gradparity.usercode.claim import KINDS
@@ -14,22 +13,20 @@ ANY_RATE = "<rate>"  # the name of the value for a step's rate, if the user gave
 class Stated:
     wrt: tuple[str, ...] = ()
     derivative: str | None = None
-    domain: Mapping[str, Any] = field(default_factory=dict)
+    domain: Mapping[str, object] = field(default_factory=dict)
 
     @staticmethod
-    def of(wrt: Any = None, derivative: Any = None, domain: Any = None) -> "Stated":
+    def of(wrt: object = None, derivative: object = None, domain: object = None) -> "Stated":
         names = (wrt,) if isinstance(wrt, str) or not isinstance(wrt, Iterable | None) else tuple(wrt or ())
         if not all(isinstance(name, str) for name in names):
             raise InputError(f"wrt takes the names of parameters, as in wrt=('w', 'b'); got {wrt!r}.")
         if len(set(names)) < len(names):
             raise InputError("wrt names a parameter twice.")
         if not isinstance(domain, Mapping | None):
-            raise InputError(
-                f"domain maps parameters to where they lie, as in domain={{'w': 'positive'}}; got {domain!r}."
-            )
-        return Stated(
-            names, None if derivative is None else one_of("derivative", derivative, KINDS), dict(domain or {})
-        )
+            example = "domain={'w': 'positive'}"
+            raise InputError(f"domain maps parameters to where they lie, as in {example}; got {domain!r}.")
+        kind = None if derivative is None else one_of("derivative", derivative, KINDS)
+        return Stated(names, kind, dict(domain or {}))
 
     @property
     def is_complete(self) -> bool:
@@ -37,9 +34,10 @@ class Stated:
         return bool(self.wrt and self.derivative)
 
     def allows(self, pattern: str) -> bool:
-        if self.derivative in (None, "step"):
-            return self.derivative is None or "V" not in pattern
-        is_product = KINDS[self.derivative].is_product
+        if self.derivative is None:
+            return True
+        if self.derivative == "step":
+            return "V" not in pattern
         if self.derivative == "vjp":
             return "U" in pattern
-        return ("V" in pattern) == is_product and "U" not in pattern and "R" not in pattern
+        return ("V" in pattern) == KINDS[self.derivative].is_product and "U" not in pattern and "R" not in pattern

@@ -1,7 +1,6 @@
 """An update step w - rate * g is known by what it does: at rate 0, it leaves w alone."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -35,10 +34,8 @@ def as_steps(reading: Reading) -> list[Reading]:
     rates = [place for place in _numbers(claim, trial) if _stands_still(claim, trial, place)]
     rates = [place for place in rates if place.is_argument] or rates
     if not rates and (updates or trial.stated.derivative == "step"):
-        advice = loop_advice(*trial.scene.derivatives)
-        raise InputError(
-            f"The gradient function updates the parameters. Pass the rate that it uses, as lr=0.01.{advice}"
-        )
+        advice = f"Pass the rate that it uses, as lr=0.01.{loop_advice(*trial.scene.derivatives)}"
+        raise InputError(f"The gradient function updates the parameters. {advice}")
     steps = []
     for place in rates:
         rate = float(place.get())
@@ -46,9 +43,13 @@ def as_steps(reading: Reading) -> list[Reading]:
             raise InputError("The update step's rate is 0, so it shows no gradient.")
         if _is_a_loop(claim, trial, place):
             raise InputError(f"{calls.title(claim.derivatives[0].function)} takes more than one step. {LOOP}")
-        is_named = bool(names.RATE.fullmatch(place.name.split(".")[-1]))
-        steps.append(replace(reading, claim=replace(claim, rate=rate), oddities=reading.oddities + (not is_named)))
+        oddities = reading.oddities + (not _is_called_a_rate(place))
+        steps.append(replace(reading, claim=replace(claim, rate=rate), oddities=oddities))
     return steps
+
+
+def _is_called_a_rate(place: Place) -> bool:
+    return bool(names.RATE.fullmatch(place.name.split(".")[-1]))
 
 
 def _numbers(claim: Claim, trial: Trial) -> list[Place]:
@@ -59,12 +60,11 @@ def _numbers(claim: Claim, trial: Trial) -> list[Place]:
     optional = [p.name for p in calls.named(function) if p.default is not p.empty and p.kind is not p.KEYWORD_ONLY]
     if getattr(function, "__defaults__", None):
         found += [Place(name, function, ("__defaults__", i)) for i, name in enumerate(optional)]
-    found += [
-        Place(name, function, ("__kwdefaults__", name)) for name in getattr(function, "__kwdefaults__", None) or ()
-    ]
+    keywords = getattr(function, "__kwdefaults__", None) or ()
+    found += [Place(name, function, ("__kwdefaults__", name)) for name in keywords]
     found += [place for name, place in scene.places.items() if name not in (*scene.arguments, *claim.wrt)]
     found = [p for p in found if isinstance(p.get(), float | np.floating) or (type(p.get()) is int and p.is_argument)]
-    found.sort(key=lambda place: not (place.is_argument or names.RATE.fullmatch(place.name.split(".")[-1])))
+    found.sort(key=lambda place: not (place.is_argument or _is_called_a_rate(place)))
     return [place for place in found[:MAX_RATES] if not scene.matters(place.name)]
 
 
@@ -75,11 +75,11 @@ def _movement(claim: Claim, trial: Trial, place: Place, rate: float) -> tuple[Ar
     start = runner.layout.x
     x = start + 0.01 * (np.abs(start) + (start == 0))  # off zero, where a gradient and a step could look alike
 
-    def gaps(values: list[Any]) -> tuple[Array, Array]:
+    def gaps(values: list[object]) -> tuple[Array, Array]:
         moves, noises = [], []
         for block, read, value in zip(runner.layout.blocks, claim.reads, values, strict=True):
             if read.stepped:
-                after = np.ravel(np.asarray(trees.as_array(value), float))[slice(*(read.columns or (None,))[:2])]
+                after = np.ravel(np.asarray(trees.as_array(value), float))[read.span]
                 moves.append(x[block.span] - after)
                 noises.append(8 * np.finfo(block.float_type).eps * np.maximum(np.abs(x[block.span]), np.abs(after)))
         return np.concatenate(moves), np.concatenate(noises)
@@ -87,7 +87,7 @@ def _movement(claim: Claim, trial: Trial, place: Place, rate: float) -> tuple[Ar
     before = place.get()
     try:
         place.set(rate)
-        return runner.derivative(x, runner.floats, trial.vectors(), gaps)  # type: ignore[no-any-return]
+        return runner.derivative(x, runner.floats, trial.vectors(), gaps)
     except Exception:
         return np.full(1, np.nan), np.zeros(1)
     finally:

@@ -1,18 +1,19 @@
 """The derivative at the user's point, called in one form: what it returns, stores and updates."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gradparity.shared.types import Array, Function
 from gradparity.usercode import trees
-from gradparity.usercode.calls import DIRECTION, RESULT, UPSTREAM, Supplied
+from gradparity.usercode.calls import DIRECTION, UPSTREAM, Supplied
 from gradparity.usercode.claim import GRADIENT, Read
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.matching import Matcher, Piece
-from gradparity.usercode.inference.scene import Scene, State, changes, detached, mapped
+from gradparity.usercode.inference.scene import Scene, State, changes, detached
 from gradparity.usercode.inference.signatures import Form
 from gradparity.usercode.inference.stated import Stated
 from gradparity.usercode.layout import Layout
@@ -27,12 +28,11 @@ class Trial:
 
     def __init__(self, scene: Scene, form: Form, stated: Stated) -> None:
         self.scene, self.form, self.stated = scene, form, stated
-        handed_on = any(call.keys(UPSTREAM) or call.keys(RESULT) for call in form.calls)
-        follows = handed_on or scene.leaves_state or scene.draft.owner is not None
-        self.draft = replace(scene.draft, outputs=form.outputs, derivatives=form.calls, follows_forward=follows)
+        draft = replace(scene.draft, outputs=form.outputs, derivatives=form.calls)
+        self.draft = replace(draft, follows_forward=draft.hands_on or scene.has_state)
         self.outputs = Layout(self.draft.outputs_of(scene.result))
-        self._convert: Callable[[Any], Any] = lambda leaf: leaf
-        self._is_watched = scene.leaves_state or scene.draft.owner is not None
+        self._convert: Function = lambda leaf: leaf
+        self._is_watched = scene.has_state
         try:
             self._observe()
         except Exception as error:
@@ -46,7 +46,7 @@ class Trial:
             self._is_watched = True
             self._observe()
 
-    def vectors(self, factor: float = 1.0) -> dict[Supplied, Any]:
+    def vectors(self, factor: float = 1.0) -> dict[Supplied, object]:
         """The upstreams or directions, the same each time but for `factor`."""
         if "U" in self.form.pattern:
             role, layout = UPSTREAM, self.outputs
@@ -56,7 +56,7 @@ class Trial:
             return {}
         return supplied(role, layout, factor * np.random.default_rng(0).standard_normal(len(layout.x)))
 
-    def _run(self, factor: float = 1.0, between: Callable[[], None] = lambda: None) -> Any:
+    def _run(self, factor: float = 1.0, between: Callable[[], None] = lambda: None) -> object:
         def renew() -> None:
             if self._is_watched:
                 self.scene.renew(self._convert)
@@ -70,7 +70,7 @@ class Trial:
         scene, starts = self.scene, []
 
         def state() -> State:
-            return scene.state(always=True) if self._is_watched else {}
+            return scene.state() if self._is_watched else {}
 
         try:
             self.result = self._run(between=lambda: starts.append(state()))
@@ -92,14 +92,14 @@ class Trial:
     def is_linear(self) -> bool:
         """A backward pass is linear in its upstreams, and a product in its direction. A value beside it stays."""
 
-        def arrays(factor: float) -> list[Any]:
+        def arrays(factor: float) -> list[Array]:
             try:
                 found = map(trees.as_array, trees.leaves(self._run(factor)).values())
                 return [array.copy() for array in found if array is not None]
             finally:
                 self.scene.sandbox.reset()
 
-        def close(a: Any, b: Any) -> bool:
+        def close(a: Array, b: Array) -> bool:
             return bool(np.allclose(a, b, rtol=0, atol=1e-3 * np.abs(a).max(initial=0)))
 
         try:
@@ -118,17 +118,9 @@ class Trial:
     @cached_property
     def stored(self) -> dict[str, str]:
         """For each parameter, where its gradient is left: by name, as self.dW for self.W, or else by shape."""
-        scene, pairs = self.scene, dict[str, str]()
+        scene = self.scene
         owners = [name for name, value in scene.before.items() if name not in scene.cached and trees.is_numeric(value)]
-        for label, place in self.places.items():
-            options = [name for name in owners if name != label and names.bare(name) in names.differentiated(label)]
-            # self.db belongs to self.b, not to a global B.
-            options = [
-                name for name in options if name in scene.arguments or scene.places[name].root is place.root
-            ] or options
-            options = [name for name in options if name.split(".")[-1] in label] or options
-            if options and self._holds_a_gradient(label) and self.reads_of(options[0], label):
-                pairs.setdefault(options[0], label)
+        pairs = self._stored_by_name(owners)
         for label in self.written:
             taken = [*pairs, *pairs.values()]
             if trees.is_array(self.after[label]) and not is_within(label, taken) and self._holds_a_gradient(label):
@@ -136,8 +128,21 @@ class Trial:
                 options = [name for name in free if self._could_be(name, label)]
                 options = [name for name in options if name in self.stated.wrt] or options
                 beside = [name for name in options if scene.places[name].path[:-1] == self.places[label].path[:-1]]
-                if len(beside or options) == 1:
-                    pairs[(beside or options)[0]] = label
+                options = beside or options
+                if len(options) == 1:
+                    pairs[options[0]] = label
+        return pairs
+
+    def _stored_by_name(self, owners: list[str]) -> dict[str, str]:
+        scene, pairs = self.scene, dict[str, str]()
+        for label, place in self.places.items():
+            options = [name for name in owners if name != label and names.bare(name) in names.differentiated(label)]
+            # self.db belongs to self.b, not to a global B.
+            near = [name for name in options if name in scene.arguments or scene.places[name].root is place.root]
+            options = near or options
+            options = [name for name in options if name.split(".")[-1] in label] or options
+            if options and self._holds_a_gradient(label) and self.reads_of(options[0], label):
+                pairs.setdefault(options[0], label)
         return pairs
 
     def _holds_a_gradient(self, label: str) -> bool:
@@ -159,14 +164,13 @@ class Trial:
     def reads_of(self, name: str, label: str) -> tuple[Read, ...]:
         """Where in the place `label` each of the parameter's arrays has its gradient or its new value."""
         fit = Matcher(GRADIENT, (), {}, {}, True).fit(Piece((), self.after[label]), self.scene.before[name])
-        return (
-            tuple(replace(read, place=self.places[label], stepped=name == label) for read in fit.reads) if fit else ()
-        )
+        reads = fit.reads if fit else ()
+        return tuple(replace(read, place=self.places[label], stepped=name == label) for read in reads)
 
 
-def is_within(name: str, others: list[str]) -> bool:
+def is_within(name: str, others: Sequence[str]) -> bool:
     return any(f"{name}.".startswith(f"{other}.") for other in others)
 
 
-def _as_float(leaf: Any) -> Any:
-    return mapped(lambda x: np.multiply(x, 1.0).tolist() if isinstance(x, list) else x * 1.0, leaf)
+def _as_float(leaf: Any) -> object:
+    return np.multiply(leaf, 1.0).tolist() if isinstance(leaf, list) else leaf * 1.0

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,8 @@ class Reading:
 
 def readings(trial: Trial) -> Iterator[Reading]:
     for kind in _kinds(trial):
-        for own in _own_reads(trial) if kind in (GRADIENT, VJP) else [{}]:
+        choices = _own_reads(trial) if kind in (GRADIENT, VJP) else [{}]
+        for own in choices:
             yield from _Wiring(trial, kind, own).readings()
 
 
@@ -57,9 +57,9 @@ def _own_reads(trial: Trial) -> list[Reads]:
     found = {name: trial.reads_of(name, label) for name, label in trial.stored.items()}
     found |= {name: trial.reads_of(name, name) for name in trial.moved}
     sure = {*trial.moved, *trial.stated.wrt}
-    sure |= {
-        name for name, label in trial.stored.items() if names.STORED.search(label) or names.meant_by(label, [name])
-    }
+    for name, label in trial.stored.items():
+        if names.STORED.search(label) or names.meant_by(label, [name]):
+            sure.add(name)
     return [found] if found.keys() <= sure else [found, {name: found[name] for name in found if name in sure}]
 
 
@@ -69,12 +69,12 @@ class _Wiring:
         self.scene, self.stated, outputs = trial.scene, trial.stated, trial.outputs
         self.arguments = [name for name in self.scene.arguments if trees.is_numeric(self.scene.before[name])]
         self.wanted = self.required = list(self.stated.wrt or trial.form.along)
-        self.values: dict[str, Any] = self.scene.before
+        self.values = self.scene.before
         if kind is JVP:  # its results are shaped like the outputs
             self.values = {str(key): output for key, output in outputs.trees.items()}
             self.required = list(self.values)
-        shape = outputs.blocks[0].shape if len(outputs.blocks) == 1 else outputs.x.shape
-        self.matcher = Matcher(kind, shape, self.scene.labels, trial.draft.part_names, not self.stated.is_complete)
+        reads_names = not self.stated.is_complete
+        self.matcher = Matcher(kind, outputs.shape, self.scene.labels, trial.draft.part_names, reads_names)
         self.fits: dict[Piece, dict[str, Fit]] = {}
 
     def readings(self) -> Iterator[Reading]:
@@ -98,7 +98,8 @@ class _Wiring:
         top = [piece for piece in self.matcher.pieces(whole) if functions or piece.path[0] not in trial.form.outputs]
         is_expected = bool(self.own) and not set(self.stated.wrt) <= self.own.keys()  # so None is a mistake
         views = [[whole]] if functions and (trial.result is not None or is_expected) else []
-        views += [top] if top or not views else []
+        if top or not views:
+            views.append(top)
         views += [[*top[:i], *inner, *top[i + 1 :]] for i, inner in enumerate(map(self.matcher.pieces, top)) if inner]
         # A gradient that is both stored and returned counts once.
         places = [reads[0].place for reads in self.own.values() if reads]
@@ -115,13 +116,9 @@ class _Wiring:
             is_all = self.kind.is_product or count == len(returned)
             return returned if is_all else list(dict.fromkeys([*self.arguments, *self.required]))
         passed = {id(leaf) for name in self.arguments for leaf in trees.leaves(scene.before[name]).values()}
-        others = [
-            name
-            for name, value in scene.before.items()
-            if name not in (*scene.arguments, *scene.cached) and trees.is_numeric(value)
-            if not (isinstance(value, np.ndarray) and id(value) in passed)
-        ]
-        return self.arguments + others
+        twins = [name for name, value in scene.before.items() if isinstance(value, np.ndarray) and id(value) in passed]
+        others = [name for name in scene.before if name not in (*scene.arguments, *scene.cached, *twins)]
+        return self.arguments + [name for name in others if trees.is_numeric(scene.before[name])]
 
     def _parts_named(self, pieces: list[Piece]) -> list[str]:
         """A cell's dict of gradients may cover its inputs, and only those of the network's weights that it uses."""
@@ -143,10 +140,9 @@ class _Wiring:
         for name in pool:
             fit = self.matcher.fit(piece, self.values[name], name)
             is_likely = name in (*self.required, *self.arguments)
-            is_label = (
-                piece.value is None and name not in (*self.required, *meant) and not trees.is_real(self.values[name])
-            )
-            if fit is not None and not is_label and (fit.is_exact or is_likely or name in meant or not self.arguments):
+            is_wanted = name in (*self.required, *meant)
+            is_label = piece.value is None and not is_wanted and not trees.is_real(self.values[name])
+            if fit is not None and not is_label and (fit.is_exact or is_likely or is_wanted or not self.arguments):
                 if is_likely or self.scene.matters(name):
                     fits[name] = fit
         return fits
@@ -158,8 +154,10 @@ class _Wiring:
         fits = self.fits[piece]
         exact = [name for name, fit in fits.items() if fit.is_exact]
         options: list[str | None] = [*self._meant(piece), *exact]
-        options += list(fits) if self.required or not set(exact) & set(self.arguments) else []
-        options += [None] if not exact or self._is_value(piece) or self._is_aside(piece) else []
+        if self.required or not set(exact) & set(self.arguments):
+            options += list(fits)
+        if not exact or self._is_value(piece) or self._is_aside(piece):
+            options.append(None)
         return list(dict.fromkeys(options))
 
     def _is_value(self, piece: Piece) -> bool:
@@ -205,7 +203,8 @@ class _Wiring:
 
         skips_an_expression = any(self._is_aside(piece) and not piece.label for piece in unused)
         named = len(meant) or int(len(pairs) == 1 and bool(names.PREDICTION.fullmatch(next(iter(pairs)))))
-        for reading in self._reading({name: self.fits[piece][name].reads for name, piece in pairs.items()}):
+        reading = self._reading({name: self.fits[piece][name].reads for name, piece in pairs.items()})
+        if reading is not None:
             yield replace(
                 reading,
                 faults=faults,
@@ -230,16 +229,18 @@ class _Wiring:
         """One array for several parameters: those asked for, or arguments that follow each other."""
         count = len(self.arguments)
         runs = (self.arguments[i : i + length] for length in range(2, count + 1) for i in range(count - length + 1))
-        for run in [self.required] if self.required else itertools.islice(runs, MAX_RUNS):
+        choices = [self.required] if self.required else itertools.islice(runs, MAX_RUNS)
+        for run in choices:
             fit = self.matcher.flat(piece, [self.values[name] for name in run]) if len(run) > 1 else None
             if fit is not None and (fit.is_exact or (self.required and self.kind.is_matrix)):
                 supply = iter(fit.reads)
                 reads = {name: tuple(next(supply) for _ in trees.leaves(self.values[name])) for name in run}
-                for reading in self._reading(reads):
+                reading = self._reading(reads)
+                if reading is not None:
                     oddities = reading.oddities + (not self.required) + isinstance(piece.value, tuple)
                     yield replace(reading, faults=int(not fit.is_exact), oddities=oddities, is_exact=fit.is_exact)
 
-    def _reading(self, returned: Reads) -> Iterator[Reading]:
+    def _reading(self, returned: Reads) -> Reading | None:
         """The claim, if these reads and the code's own make one."""
         trial, scene = self.trial, self.scene
         # What is returned outranks a variable that only happens to be called dx, and an argument used as scratch.
@@ -250,21 +251,18 @@ class _Wiring:
         outermost = [name for name in reads if not is_within(name, [other for other in reads if other != name])]
         chosen = self.required or sorted(outermost, key=lambda name: name in returned)
         if not chosen or not all(reads.get(name) for name in chosen):
-            return
-        claim = replace(
-            trial.draft,
-            kind=self.kind,
-            parameters=tuple(scene.places[name] for name in self.wanted or chosen),
-            reads=tuple(read for name in chosen for read in reads[name]),
-            leaves_state=trial.leaves_state,
-        )
+            return None
+        parameters = tuple(scene.places[name] for name in self.wanted or chosen)
+        wired = tuple(read for name in chosen for read in reads[name])
+        claim = replace(trial.draft, kind=self.kind, parameters=parameters, reads=wired)
+        claim = replace(claim, leaves_state=trial.leaves_state)
         # The value comes first, or else last, unless a name says which it is.
         key, keys = claim.outputs[0], list(trees.items(scene.result))
         lateness = 0 if key is None else min(keys.index(key), 1 if key == keys[-1] else 2)
         label = key if isinstance(key, str) else scene.result_labels.get((key,), "")
         named = int(self.kind is not VJP and len(claim.outputs) == 1 and bool(names.VALUE.fullmatch(label)))
         keyed = named if isinstance(key, str) else 0
-        yield Reading(claim, trial, oddities=self._oddities(claim), keyed=keyed, disorder=2 * lateness, named=named)
+        return Reading(claim, trial, oddities=self._oddities(claim), keyed=keyed, disorder=2 * lateness, named=named)
 
     def _oddities(self, claim: Claim) -> int:
         """Of the kind of derivative, where a plainer kind could have the same shape."""
