@@ -5,12 +5,11 @@ respect to t are then the slopes along the domain, and no others.
 """
 
 import numbers
-from typing import Any
 
 import numpy as np
 
 from gradparity.shared.errors import InputError, one_of
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Tensor
 from gradparity.usercode.layout import Block
 
 CLOSE = 1e-5  # the user's point may be off its domain by float32's rounding
@@ -22,7 +21,7 @@ class Chart:
 
     is_flat = True  # `place` changes nothing
 
-    def place(self, t: Any) -> Any:
+    def place(self, t: Tensor) -> Tensor:
         """The value at t. It is also run on traced and on complex arrays."""
         return t
 
@@ -57,23 +56,27 @@ class Interval(Chart):
 class Symmetric(Chart):
     is_flat = False
 
-    def place(self, t: Any) -> Any:
+    def place(self, t: Tensor) -> Tensor:
         return (t + np.swapaxes(t, -1, -2)) / 2
 
     def pull(self, t: Array, g: Array) -> Array:
         return np.asarray(self.place(g))
 
 
-class Simplex(Chart):
+class Normalised(Chart):
+    """Divided by its own size along an axis."""
+
     is_flat = False
 
     def __init__(self, axis: int | None) -> None:
         self.axis = axis
 
-    def _sum(self, t: Any) -> Any:
+    def _sum(self, t: Tensor) -> Tensor:
         return np.sum(t, axis=self.axis, keepdims=True)
 
-    def place(self, t: Any) -> Any:
+
+class Simplex(Normalised):
+    def place(self, t: Tensor) -> Tensor:
         return t / self._sum(t)
 
     def pull(self, t: Array, g: Array) -> Array:
@@ -86,19 +89,13 @@ class Simplex(Chart):
         return bool((value >= 0).all())
 
 
-class Sphere(Simplex):
-    def place(self, t: Any) -> Any:
+class Sphere(Normalised):
+    def place(self, t: Tensor) -> Tensor:
         return t / np.sqrt(self._sum(t * t))
 
     def pull(self, t: Array, g: Array) -> Array:
         unit = self.place(t)
         return np.asarray((g - unit * self._sum(g * unit)) / np.sqrt(self._sum(t * t)))
-
-    def settle(self, t: Array) -> Array:
-        return np.asarray(self.place(t))
-
-    def contains(self, value: Array) -> bool:
-        return True
 
 
 class Subspace(Chart):
@@ -113,7 +110,7 @@ class Subspace(Chart):
         signs = rng.choice([-1, 1], start.shape)
         self.steps = np.where(start == 0, typical, start) * signs * rng.uniform(0.5, 1, start.shape)
 
-    def place(self, t: Any) -> Any:
+    def place(self, t: Tensor) -> Tensor:
         return self.within.place(self.start + self.steps * t[self.groups])
 
     def settle(self, t: Array) -> Array:
@@ -123,7 +120,7 @@ class Subspace(Chart):
         return self.within.contains(value)
 
 
-def chart_for(domain: Any, block: Block, value: Array) -> Chart:
+def chart_for(domain: object, block: Block, value: Array) -> Chart:
     """The chart of a domain as the user names it. Their own point must lie in it."""
     chart = _chart(domain, value)
     if chart is None or not lies_in(domain, value):
@@ -131,18 +128,14 @@ def chart_for(domain: Any, block: Block, value: Array) -> Chart:
     return chart
 
 
-def lies_in(domain: Any, value: Array) -> bool:
+def lies_in(domain: object, value: Array) -> bool:
     chart, size = _chart(domain, value), np.abs(value).max(initial=0)
     return chart is not None and chart.contains(value) and np.allclose(chart.place(value), value, 0, CLOSE * size)
 
 
-def _chart(domain: Any, value: Array) -> Chart | None:
+def _chart(domain: object, value: Array) -> Chart | None:
     if not isinstance(domain, str):
-        ends = list(domain) if isinstance(domain, tuple | list) and len(domain) == 2 else []
-        ends = [open_end if end is None else end for end, open_end in zip(ends, (-np.inf, np.inf), strict=False)]
-        if not (ends and all(isinstance(end, numbers.Real) for end in ends) and ends[0] < ends[1]):
-            raise InputError(f"A domain is one of {', '.join(NAMES)}, or a pair (low, high); got {domain!r}.")
-        return Interval(*ends)
+        return _interval(domain)
     if one_of("domain", domain, NAMES) in ("positive", "probability"):
         return Interval(0, np.inf if domain == "positive" else 1)
     if domain == "symmetric":
@@ -151,3 +144,12 @@ def _chart(domain: Any, value: Array) -> Chart | None:
     kind = Simplex if domain == "simplex" else Sphere
     charts = [kind(axis) for axis in (-1, 0, None) if value.size > 1]
     return next((chart for chart in charts if np.allclose(chart.place(value), value, 0, CLOSE)), None)
+
+
+def _interval(pair: object) -> Interval:
+    if isinstance(pair, tuple | list) and len(pair) == 2:
+        low = -np.inf if pair[0] is None else pair[0]
+        high = np.inf if pair[1] is None else pair[1]
+        if all(isinstance(end, numbers.Real) for end in (low, high)) and low < high:
+            return Interval(low, high)
+    raise InputError(f"A domain is one of {', '.join(NAMES)}, or a pair (low, high); got {pair!r}.")

@@ -12,16 +12,16 @@ from gradparity.usercode.inference.stated import Stated
 
 
 def check(
-    loss: Any,
-    grad: Any = None,
+    loss: object,
+    grad: object = None,
     /,
-    *args: Any,
+    *args: object,
     wrt: str | Sequence[str] | None = None,
     derivative: str | None = None,
-    domain: Mapping[str, Any] | None = None,
+    domain: Mapping[str, object] | None = None,
     backends: str | Iterable[str] | None = None,
     seed: int = 0,
-    **kwargs: Any,
+    **kwargs: object,
 ) -> Report:
     """Is `grad` the derivative of `loss`? If not, what is the mistake?
 
@@ -46,7 +46,7 @@ def check(
     return judgement.report
 
 
-def assert_gradient(loss: Any, grad: Any = None, /, *args: Any, **kwargs: Any) -> Report:
+def assert_gradient(loss: object, grad: object = None, /, *args: object, **kwargs: Any) -> Report:
     """`check`, raising AssertionError with the report unless the gradient is correct or approximate."""
     __tracebackhide__ = True
     report = check(loss, grad, *args, **kwargs)

@@ -7,9 +7,9 @@ from functools import cache, partial
 
 import numpy as np
 
-from gradparity.checking.finding import Finding
+from gradparity.checking.finding import Finding, magnitude
 from gradparity.checking.oracles import branches
-from gradparity.checking.oracles.exact import TracedOracle, our_faults_as_untraceable
+from gradparity.checking.oracles.exact import UNCONFIRMED, TracedOracle, our_faults_as_untraceable
 from gradparity.checking.oracles.numerical import NumericalOracle
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given, Subject
@@ -52,7 +52,7 @@ def roughness(subject: Subject, point: Point) -> Array:
     # All to one side, and in proportion, so that ties stay ties and no kink is crossed.
     step = max(3e-7, 4 * subject.eps) * np.where(point.x == 0, point.scale, point.x)
     samples = [subject.gradient(point.x + k * step).flat for k in range(1, 7)]
-    return np.asarray(np.nan_to_num(np.abs(np.diff(samples, 2, axis=0)).max(axis=0), posinf=0) / 2)
+    return magnitude(np.abs(np.diff(samples, 2, axis=0)).max(axis=0)) / 2
 
 
 def examine(
@@ -61,25 +61,8 @@ def examine(
     cases = _cases(subject, points)
     # A saturated 1 - sigmoid(z) is exactly 0 where the truth is tiny, so ordinary sizes set a floor.
     ordinary = [np.abs(given.flat) for point, given in cases if point.name != OWN and not point.remote]
-    floor = np.nan_to_num(np.max(ordinary, axis=0), posinf=0) if ordinary else 0.0
-
-    def finding(oracle: TracedOracle | NumericalOracle, point: Point, given: Given) -> Finding:
-        relative = 32 * max(subject.eps, getattr(oracle, "own_eps", 0)) + subject.blur
-        size = _largest_term(given.flat, point) if point.remote else 0
-        slack = given.slack + relative * (floor + size + np.nan_to_num(np.abs(given.flat), posinf=0))
-        found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
-        if found.wrong.any():
-            # The largest terms may be those that the gradient lacks. And a unit may be saturated near the user's point
-            # too, but there its error must also be slight beside the entry's own size.
-            rounding = 32 * subject.eps * _largest_term(found.truth, point)
-            rounding = rounding if point.remote else np.minimum(rounding, 1e-3 * floor)
-            forgiven = found.wrong & (np.abs(found.error) <= rounding)
-            found.wrong &= ~forgiven
-            found.tolerance = np.where(forgiven, rounding, found.tolerance)
-        for block in subject.blocks:
-            found.wrong[block.span] |= block.name in given.misshapen or given.error is not None
-        return found
-
+    floor = magnitude(np.max(ordinary, axis=0)) if ordinary else 0.0
+    finding = partial(_finding, subject, floor)
     coverage = branches.Coverage()
     result = Examination(subject, [], ["trace", "finite differences"])
     try:
@@ -105,9 +88,30 @@ def examine(
     return fallback if fallback.failures or not result.failures else _what_the_trace_showed(result, fallback)
 
 
+def _finding(
+    subject: Subject, floor: Array | float, oracle: TracedOracle | NumericalOracle, point: Point, given: Given
+) -> Finding:
+    """What the oracle finds at this point, once the given gradient's own rounding is allowed for."""
+    relative = 32 * max(subject.eps, oracle.own_eps) + subject.blur
+    size = _largest_term(given.flat, point) if point.remote else 0
+    slack = given.slack + relative * (floor + size + magnitude(given.flat))
+    found = oracle.examine(point, given, slack, cache(partial(roughness, subject, point)))
+    if found.wrong.any():
+        # The largest terms may be those that the gradient lacks. And a unit may be saturated near the user's point
+        # too, but there its error must also be slight beside the entry's own size.
+        rounding = 32 * subject.eps * _largest_term(found.truth, point)
+        rounding = rounding if point.remote else np.minimum(rounding, 1e-3 * floor)
+        forgiven = found.wrong & (np.abs(found.error) <= rounding)
+        found.wrong &= ~forgiven
+        found.tolerance = np.where(forgiven, rounding, found.tolerance)
+    for block in subject.blocks:
+        found.wrong[block.span] |= block.name in given.misshapen or given.error is not None
+    return found
+
+
 def _largest_term(gradient: Array, point: Point) -> Array:
     """In each entry's units. Deep in saturation, a rounded 0 is multiplied by the largest terms there are."""
-    return np.asarray((np.nan_to_num(np.abs(gradient), posinf=0) * point.scale).max() / point.scale)
+    return np.asarray((magnitude(gradient) * point.scale).max() / point.scale)
 
 
 def _what_the_trace_showed(shown: Examination, fallback: Examination) -> Examination:
@@ -151,7 +155,7 @@ def _confirm(result: Examination, traced: TracedOracle) -> None:
         if needed and not on_edge:
             traced.confirm(finding.point, finding.truth)
     if not traced.confirmed and not traced.edit:
-        raise UntraceableError("no numerical derivative was precise enough to confirm its trace")
+        raise UntraceableError(UNCONFIRMED)
     for finding in others_first:
         if not finding.measured:
             finer = result.resolutions()

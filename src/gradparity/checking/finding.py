@@ -22,8 +22,11 @@ class Probe:
     def gap(self, gradient: Array) -> float:
         return float(gradient[self.entries] @ self.weights - self.slope)
 
-    def passes(self, gradient: Array) -> bool:
-        return abs(self.gap(gradient)) <= self.tolerance
+    def is_in(self, span: slice) -> bool:
+        return bool(span.start <= self.entries[0] < span.stop)
+
+    def passes(self, gradient: Array, slack: float = 1.0) -> bool:
+        return abs(self.gap(gradient)) <= slack * self.tolerance
 
 
 @dataclass
@@ -48,8 +51,12 @@ class Finding:
         """Would this gradient pass in this block, on all that was measured there?"""
         known = ~np.isnan(self.truth[span])
         close = np.abs(gradient[span] - self.truth[span]) <= slack * self.tolerance[span]
-        probes = [probe for probe in self.probes if span.start <= probe.entries[0] < span.stop]
-        return bool(close[known].all()) and all(abs(p.gap(gradient)) <= slack * p.tolerance for p in probes)
+        return bool(close[known].all()) and all(p.passes(gradient, slack) for p in self.probes if p.is_in(span))
+
+
+def magnitude(values: Array) -> Array:
+    """Absolute values, with 0 for those that are not finite."""
+    return np.asarray(np.nan_to_num(np.abs(values), posinf=0))
 
 
 def outside(given: Array, truth: Array, tolerance: Array) -> Array:

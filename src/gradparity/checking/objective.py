@@ -3,22 +3,24 @@
 An array of outputs becomes a number by `sum(weights * outputs)`. With random weights, a mistake in any output shows.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gradparity.checking import charts
+from gradparity.checking.oracles.differences import EPS
 from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
-from gradparity.shared.types import Array
+from gradparity.shared.types import Array, Function, Tensor
 from gradparity.usercode import calls, trees
 from gradparity.usercode.claim import ELEMENTWISE, GRADIENT, STEP, VJP, Claim
 from gradparity.usercode.layout import Block, Layout
-from gradparity.usercode.running import Runner
+from gradparity.usercode.running import Dtypes, Runner
 from gradparity.usercode.sandbox import Sandbox
 
 DIRECTIONS = 16  # in one array, for a product with a vector
@@ -30,9 +32,8 @@ class Objective:
         self.claim, self.sandbox, self.seed = claim, sandbox, seed
         self.runner = Runner(claim, sandbox)
         self.layout = self.runner.layout
-        self.outputs: Layout = calls.shown_to_user(
-            "The loss", lambda: self.runner.outputs(self.layout.x, self.runner.floats, Layout)
-        )
+        outputs_at_start = partial(self.runner.outputs, self.layout.x, self.runner.floats, Layout)
+        self.outputs = calls.shown_to_user("The loss", outputs_at_start)
         self.eps = max(epsilon(block.dtype) for block in (*self.outputs.blocks, *self.layout.blocks))
         self.sentinel: float | None = None  # what the function returns outside its domain
         self.fence: Callable[[Array], bool] = lambda x: True  # where points of ours may go
@@ -45,16 +46,15 @@ class Objective:
             self._wide = self.runner.floats
         self.value = self._number(self.x)
         nearby = self.settle(self.x + 0.01 * (np.abs(self.x) + 1) * np.cos(np.arange(len(self.x))))
-        if (
-            self._number(nearby) == self.value
-        ):  # `lambda W: net.loss(X)` ignores its argument, and reads the array itself
+        # `lambda W: net.loss(X)` ignores its argument, and reads the array itself.
+        if self._number(nearby) == self.value:
             self.runner.in_place |= {block.name for block in self.layout.blocks}
-        if claim.kind.order == 1 and (claim.kind.is_matrix or claim.kind.is_product):
+        if claim.kind.order == 1 and claim.kind.has_rows:
             self._balance(nearby)
 
     def _lay_out(self, rng: np.random.Generator) -> None:
         """A chart for each array, and the blocks and the start of the checker's own coordinates."""
-        domains: dict[str, Any] = {}
+        domains: dict[str, object] = {}
         for name, domain in self.claim.domain.items():
             groups = {block.name: [block] for block in self.layout.blocks} | self.layout.blocks_of
             domains |= {block.name: domain for block in groups[one_of("parameter in domain:", name, groups)]}
@@ -63,7 +63,7 @@ class Objective:
         starts, end = [], 0
         most = max(2, min(DIRECTIONS, 4 * DIRECTIONS // len(self.layout.blocks)))
         for block in self.layout.blocks:
-            start = self.layout.x[block.span].reshape(block.shape)
+            start = block.of(self.layout.x)
             chart = charts.chart_for(domains[block.name], block, start) if block.name in domains else charts.Chart()
             if self.claim.kind.is_product and block.size > most:
                 chart, start = charts.Subspace(chart, start, most, rng), np.zeros(most)
@@ -81,9 +81,8 @@ class Objective:
             given = Layout({"upstream": self.claim.values["upstream"]})
             shapes = [block.shape for block in self.outputs.blocks]
             if [block.shape for block in given.blocks] != shapes:
-                raise InputError(
-                    f"The upstream gradient must be shaped like the output, {', '.join(map(str, shapes))}."
-                )
+                wanted = ", ".join(map(str, shapes))
+                raise InputError(f"The upstream gradient must be shaped like the output, {wanted}.")
             return given.x
         if kind in (GRADIENT, STEP) or kind.order == 2:
             return None
@@ -103,16 +102,16 @@ class Objective:
             self.weights = self.weights * np.clip(1e-2 * change[np.isfinite(change)].max() / change, 1, 1e12)
             self.value = self._number(self.x)
 
-    def _by_chart(self, act: Callable[[charts.Chart, Array], Any], x: Array) -> Array:
+    def _by_chart(self, act: Callable[[charts.Chart, Array], Array], x: Array) -> Array:
         pairs = zip(self.charts, self.all_blocks, strict=True)
-        return np.concatenate([np.ravel(act(chart, x[block.span].reshape(block.shape))) for chart, block in pairs])
+        return np.concatenate([np.ravel(act(chart, block.of(x))) for chart, block in pairs])
 
     def placed(self, x: Array) -> Array:
-        """The user's parameters, end to end, at the checker's `x`. ValueError outside a stated domain."""
+        """The user's parameters, end to end, at the checker's `x`. FloatingPointError outside a stated domain."""
         values = x if self.is_flat else self._by_chart(lambda chart, t: chart.place(t), x)
-        for chart, block in zip(self.charts, self.layout.blocks, strict=True) if self.claim.domain else ():
-            if not chart.contains(values[block.span].real):
-                raise FloatingPointError("outside the domain")
+        pairs = zip(self.charts, self.layout.blocks, strict=True)
+        if self.claim.domain and not all(chart.contains(values[block.span].real) for chart, block in pairs):
+            raise FloatingPointError("outside the domain")
         return values
 
     def pushed(self, x: Array, v: Array) -> Array:
@@ -127,25 +126,27 @@ class Objective:
     def block_at(self, position: int) -> Block:
         return next(block for block in self.blocks if position < block.span.stop)
 
-    def _total(self, outputs: dict[Any, Any]) -> Any:
+    def _total(self, outputs: dict[Hashable, object]) -> Tensor:
         """The outputs as one number. They may be traced."""
         terms = []
         for key, blocks in self.outputs.blocks_of.items():
             for block in blocks:
                 output = _as_one_array(trees.at(outputs[key], block.path))
                 if self.weights is not None:
-                    output = np.multiply(output, self.weights[block.span].reshape(block.shape))
+                    output = np.multiply(output, block.of(self.weights))
                 terms.append(output if len(self.outputs.x) == 1 else np.sum(output))
         return sum(terms[1:], terms[0])
 
-    def _evaluate(self, x: Array, dtypes: Sequence[Any]) -> Any:
+    def _evaluate(self, x: Array, dtypes: Dtypes) -> Any:
         return self.runner.outputs(self.placed(x), dtypes, lambda outputs: np.asarray(self._total(outputs)).item())
 
     def _number(self, x: Array) -> float:
+        """The weighted outputs, even in a subclass whose `loss` is something else."""
         try:
             value = float(self._evaluate(x, self._wide))
         except Exception as error:
-            self.crash = self.crash or (error if isinstance(error, SLIPS) else None)
+            if self.crash is None and isinstance(error, SLIPS):
+                self.crash = error
             return np.nan
         return np.nan if value == self.sentinel else value
 
@@ -175,7 +176,7 @@ class Objective:
     def trace(self, x: Array) -> Program:
         claim = self.claim
 
-        def run(copy: Callable[..., Any]) -> Any:
+        def run(copy: Function) -> Tensor:
             values = {name: copy(claim.values[name], name) for name in claim.function.names}
             function = replace(claim.function, function=copy(claim.function.function))
             twin = replace(claim, values=values, function=function, owner=copy(claim.owner))
@@ -193,23 +194,22 @@ class Objective:
                 elif chart.is_flat:
                     params[block.name] = leaf
                 else:
-                    params[block.name] = x[block.span].reshape(block.shape)
+                    params[block.name] = block.of(x)
                     charted[block.name] = leaf, chart.place
             return trace(run, params, charted)
 
-        program: Program = self.runner.guarded("trace", traced)
-        return program
+        return self.runner.guarded("trace", traced)
 
 
 def epsilon(dtype: np.dtype[Any]) -> float:
-    return max(float(np.finfo(dtype if dtype.kind == "f" else float).eps), float(np.finfo(float).eps))
+    return max(float(np.finfo(dtype if dtype.kind == "f" else float).eps), EPS)
 
 
-def _numbers_in(table: Any) -> list[Any]:
+def _numbers_in(table: object) -> list[object]:
     return [number for row in table for number in _numbers_in(row)] if type(table) is list else [table]
 
 
-def _as_one_array(output: Any) -> Any:
+def _as_one_array(output: object) -> Tensor:
     if type(output) is list:
         return np.stack([_as_one_array(item) for item in output])
     return output if isinstance(output, np.ndarray | np.generic | int | float) else trees.to_numpy(output)

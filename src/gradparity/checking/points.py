@@ -100,13 +100,19 @@ def ours(objective: Objective, rng: np.random.Generator, scale: Array) -> Iterat
 
 def _where_it_matters(objective: Objective, furthest: Point) -> list[Point]:
     """If even the furthest point hardly moves the loss (prices of 1e5, weights of 1), go on until one does."""
-    moves = [abs(furthest.loss - objective.value) > abs(objective.value) / 2]
-    for power in range(1, 1 if moves[0] or not furthest.remote else 10):
+
+    def matters(loss: float) -> bool:
+        return abs(loss - objective.value) > abs(objective.value) / 2
+
+    if matters(furthest.loss) or not furthest.remote:
+        return []
+    previous = furthest.loss
+    for power in range(1, 10):
         x = objective.settle(furthest.x * 10**power)
         loss = objective.loss_inside(x)
         if not np.isfinite(loss) or np.allclose(x, furthest.x):  # a domain may hold it where it is
             break
-        moves.append(abs(loss - objective.value) > abs(objective.value) / 2)
-        if moves[-2]:  # one step past where it began to
+        if matters(previous):  # one step past where it began to
             return [Point("a point far enough to change the loss", x, loss, furthest.scale * 10**power)]
+        previous = loss
     return []

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,9 @@ class Reading:
 
 
 @contextmanager
-def reading(loss: Any, grad: Any, args: Sequence[Any], kwargs: Mapping[str, Any], stated: Stated) -> Iterator[Reading]:
+def reading(
+    loss: object, grad: object, args: Sequence[object], kwargs: Mapping[str, object], stated: Stated
+) -> Iterator[Reading]:
     with staged(loss, grad, args, kwargs) as scene:
         readings = Readings(scene, stated)
         claim, *others = readings.likely_or_bare()

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gradparity.checking.diagnosis.paths import crossed_shapes
+from gradparity.checking.diagnosis.quoting import abridged
 from gradparity.checking.examination import COARSEST, Examination
 from gradparity.checking.finding import Finding
 from gradparity.checking.points import OWN
@@ -27,7 +28,7 @@ def describe(report: Report, found: Examination, shown: Finding, resolution: Res
     if claim.rate is not None:
         report.notes.append(f"The gradient was read from an update step, as (before - after) / {claim.rate:g}.")
     if claim.kind in (GRADIENT, STEP) and len(subject.outputs.x) > 1:
-        report.notes.append(f"The function returns an array of shape {subject.row_shape}; its sum was differentiated.")
+        report.notes.append(f"The function returns an array of shape {subject.rows.shape}; its sum was differentiated.")
     if claim.replays:
         report.notes.append("The code draws random numbers. Every call was given the same ones.")
     if all(cause.kind != "broadcast" for cause in report.causes):
@@ -56,14 +57,12 @@ def _expected(found: Examination) -> object:
         return None
     if not subject.is_projected:
         return layout.shaped(own.truth)
-    if kind is ELEMENTWISE and len(own.truth) == len(subject.outputs.x) and found.traced is None:
-        return None if own.wrong.any() else layout.shaped(own.truth / subject.weights)
     rows = _jacobian(found) if kind in (ELEMENTWISE, JACOBIAN) else None
-    if kind is ELEMENTWISE and len(own.truth) == len(subject.outputs.x):
-        if rows is not None:
-            return layout.shaped(np.diag(rows))
-        return None if own.wrong.any() else layout.shaped(own.truth / subject.weights)
-    return rows
+    if kind is not ELEMENTWISE or len(own.truth) != len(subject.outputs.x):
+        return rows
+    if rows is not None:
+        return layout.shaped(np.diag(rows))
+    return None if own.wrong.any() else layout.shaped(own.truth / subject.weights)
 
 
 def _jacobian(found: Examination) -> Array | None:
@@ -82,7 +81,9 @@ def _jacobian(found: Examination) -> Array | None:
 
 def _broadcasts(found: Examination) -> list[str]:
     """A table of every pair is often an accident, even if the gradient is true to it. `x[:, None] - y` is meant."""
-    for node in found.traced.program.varying if found.traced else ():
+    if found.traced is None:
+        return []
+    for node in found.traced.program.varying:
         shapes = crossed_shapes(node)
         if shapes and (node.value.shape[0],) in shapes:
             column = node.args[shapes.index((node.value.shape[0], 1))]
@@ -104,14 +105,11 @@ def _locate(report: Report, found: Examination, shown: Finding) -> None:
     at = subject.placed(shown.point.x)
     report.point = subject.layout.shaped(at)
     if shown.point.name != OWN:
-        entries = [
-            f"{b.name} = {np.array2string(at[b.span], precision=3, threshold=6, edgeitems=2)}"
-            for b in subject.layout.blocks[:4]
-        ]
+        entries = [f"{block.name} = {abridged(at[block.span])}" for block in subject.layout.blocks[:4]]
         report.notes.append(f"The mistake is hidden at {OWN}. It shows at {shown.point.name}: {', '.join(entries)}.")
     if subject.claim.kind is VJP and "upstream" not in subject.claim.values:
-        report.upstream = subject.outputs.shaped(np.asarray(subject.weights))
-        drawn = np.array2string(np.asarray(subject.weights), precision=3, threshold=6, edgeitems=2)
-        report.notes.append(f"The backward pass was given the random upstream {drawn}.")
+        drawn = np.asarray(subject.weights)
+        report.upstream = subject.outputs.shaped(drawn)
+        report.notes.append(f"The backward pass was given the random upstream {abridged(drawn)}.")
     if found.traced is not None and not subject.is_projected:
         report.notes.append("`gradparity derive` or gp.derive writes the true gradient out as NumPy source.")

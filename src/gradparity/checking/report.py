@@ -47,11 +47,8 @@ class Report:
     @property
     def remarks(self) -> list[str]:
         """All that follows the verdict's own line."""
-        lines = [
-            f"Read as: {self.reading}.",
-            *self.notes,
-            *(f"No {oracle}: {reason}." for oracle, reason in self.silent.items()),
-        ]
+        lines = [f"Read as: {self.reading}.", *self.notes]
+        lines += [f"No {oracle}: {reason}." for oracle, reason in self.silent.items()]
         if self.oracles:
             finest = f" An error of {self.resolution:.0e} in one entry would have shown." if self.ok else ""
             lines.append(f"Truth from: {', '.join(self.oracles)}.{finest}")
@@ -59,10 +56,8 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report in strict JSON's types."""
-        causes = [
-            {"kind": c.kind, "param": c.param, "factor": c.factor, "message": c.message, "place": c.place}
-            for c in self.causes
-        ]
+        public = ("kind", "param", "factor", "message", "place")
+        causes = [{name: getattr(cause, name) for name in public} for cause in self.causes]
         return dict(plain({**vars(self), "ok": self.ok, "causes": causes}))
 
     def __repr__(self) -> str:

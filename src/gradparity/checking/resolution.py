@@ -7,6 +7,7 @@ import numpy as np
 from gradparity.checking.examination import COARSEST, Examination, roughness
 from gradparity.checking.points import OWN
 from gradparity.shared.text import listed
+from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
 
 
@@ -48,12 +49,17 @@ def resolve(found: Examination) -> Resolution:
     if hidden.any():
         result.notes.append(f"{hidden.sum()} of {len(hidden)} entries are too small to tell from rounding.")
     if found.traced is None:  # a trace shows a zero to be one; differences only bound it
-        least = np.min([finding.tolerance for finding in found.findings], axis=0)
-        for block in subject.blocks:
-            zeros = (~seen & ~hidden)[block.span]
-            if zeros.any():
-                some = "" if zeros.all() else f" in {zeros.sum()} of {block.size} entries"
-                bound = f"a slope below {least[block.span][zeros].max():.0e} would be lost in the loss's rounding"
-                result.notes.append(f"Not confirmed: {subject.label(block)} is zero{some}, and {bound}.")
-                result.unseen += [block] if zeros.all() else []
+        _note_zeros(found, ~seen & ~hidden, result)
     return result
+
+
+def _note_zeros(found: Examination, is_zero: Array, result: Resolution) -> None:
+    least = np.min([finding.tolerance for finding in found.findings], axis=0)
+    for block in found.subject.blocks:
+        zeros = is_zero[block.span]
+        if zeros.any():
+            some = "" if zeros.all() else f" in {zeros.sum()} of {block.size} entries"
+            bound = f"a slope below {least[block.span][zeros].max():.0e} would be lost in the loss's rounding"
+            result.notes.append(f"Not confirmed: {found.subject.label(block)} is zero{some}, and {bound}.")
+        if zeros.all():
+            result.unseen.append(block)

@@ -48,10 +48,8 @@ class Curvature(Subject):
                 return float(self.oracle.truth(points.Point("", at, value, self._scale))[2] @ self.weights)
         except (ArithmeticError, UntraceableError):
             return np.nan
-        line = Line(
-            lambda t: self.function.loss(at + t * np.asarray(self.weights)), value, max(self.eps, EPS) * abs(value)
-        )
-        return line.slope().value
+        v, noise = np.asarray(self.weights), max(self.eps, EPS) * abs(value)
+        return Line(lambda t: self.function.loss(at + t * v), value, noise).slope().value
 
     def complex_loss(self, z: Array) -> None:
         return None
@@ -61,4 +59,4 @@ class Curvature(Subject):
 
 
 def subject_of(claim: Claim, sandbox: Sandbox, seed: int) -> Subject:
-    return (Curvature if claim.kind.order == 2 else Subject)(claim, sandbox, seed)
+    return Curvature(claim, sandbox, seed) if claim.kind.order == 2 else Subject(claim, sandbox, seed)

@@ -68,14 +68,13 @@ def _name_another_reading(shown: Judgement, readings: Readings, seed: int) -> No
     claim, report, sandbox = shown.claim, shown.report, readings.scene.sandbox
     for inside in _domains(claim, sandbox):
         if _passes(inside, sandbox, seed):
-            where = listed(
-                [f"{name} is {'' if d == 'symmetric' else 'on the '}{d}" for name, d in inside.domain.items()]
-            )
-            report.summary += (
-                f" It is right as long as {where}: if that always holds, pass domain={dict(inside.domain)}."
-            )
+            domain = dict(inside.domain)
+            facts = [f"{name} is {d}" if d == "symmetric" else f"{name} is on the {d}" for name, d in domain.items()]
+            report.summary += f" It is right as long as {listed(facts)}: if that always holds, pass domain={domain}."
             return
-    rivals = (other for other in readings.others() if difference(other, claim)) if report.verdict == "wrong" else ()
+    if report.verdict != "wrong":
+        return
+    rivals = (other for other in readings.others() if difference(other, claim))
     for other in itertools.islice(rivals, MAX_RIVALS):
         if _passes(other, sandbox, seed):
             report.notes.append(f"It would be right under another reading, with {difference(other, claim)}.")
@@ -88,10 +87,12 @@ def _domains(claim: Claim, sandbox: Sandbox) -> Iterator[Claim]:
     layout = Layout({place.name: place.get() for place in claim.parameters}, claim.part_names)
     found = []
     for block, domain in itertools.product(layout.blocks, ("symmetric", "simplex", "sphere")):
-        value = layout.x[block.span].reshape(block.shape)
+        value = block.of(layout.x)
         if block.size > 1 and value.any() and not claim.domain and charts.lies_in(domain, value):
             found.append((block.name, domain))
-    choices = [dict([pair]) for pair in found[:4]] + ([dict(found)] if len(dict(found)) > 1 else [])
+    choices = [{name: domain} for name, domain in found[:4]]
+    if len(dict(found)) > 1:
+        choices.append(dict(found))
     return (replace(claim, domain=domain) for domain in choices)
 
 
@@ -118,10 +119,8 @@ def _keywords(claim: Claim) -> dict[str, object]:
 
 def difference(claim: Claim, *others: Claim) -> str:
     """What to pass, or else to change, for `claim` and not the `others`."""
-    own = _keywords(claim)
-    differing = [
-        f"{key}={value!r}" for key, value in own.items() if any(_keywords(o).get(key) != value for o in others)
-    ]
+    own, theirs = _keywords(claim), [_keywords(other) for other in others]
+    differing = [f"{key}={value!r}" for key, value in own.items() if any(each.get(key) != value for each in theirs)]
     if any(other.outputs != claim.outputs and other.kind is claim.kind for other in others):
         return f"{claim.subject_matter} as the value" + "".join(f", {part}" for part in differing)
     if differing:

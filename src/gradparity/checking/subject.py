@@ -15,7 +15,7 @@ from gradparity.usercode import trees
 from gradparity.usercode.calls import DIRECTION, UPSTREAM, Supplied
 from gradparity.usercode.claim import ELEMENTWISE, HESSIAN, VJP, Claim, Read
 from gradparity.usercode.layout import Block
-from gradparity.usercode.running import supplied
+from gradparity.usercode.running import Dtypes, supplied
 from gradparity.usercode.sandbox import Sandbox
 
 MAX_DENSE = 4_000_000  # entries of an operator that is written out
@@ -48,19 +48,13 @@ class Subject(Objective):
     @property
     def is_projected(self) -> bool:
         """Then `gradient` is the user's numbers times our weights, and must not be quoted."""
-        kind = self.claim.kind
-        return kind.is_matrix or kind.is_product or kind is ELEMENTWISE
-
-    @property
-    def row_shape(self) -> trees.Shape:
-        return self.rows.blocks[0].shape if len(self.rows.blocks) == 1 else self.rows.x.shape
+        return self.claim.kind.has_rows or self.claim.kind is ELEMENTWISE
 
     def label(self, block: Block) -> str:
         """What to call the derivative with respect to this block."""
-        kind = self.claim.kind
-        if not (kind.is_matrix or kind.is_product):
+        if not self.claim.kind.has_rows:
             return f"d{block.name}"
-        whole = kind.phrase.removesuffix(" of")
+        whole = self.claim.kind.phrase.removesuffix(" of")
         return whole if len(self.blocks) == 1 else f"{whole} by {block.name}"
 
     def gradient(self, x: Array, as_given: bool = False, strict: bool = False, transposed: bool = False) -> Given:
@@ -83,11 +77,13 @@ class Subject(Objective):
             if strict and not isinstance(error, NotAnAdjointError):
                 raise
             given.flat = np.full(len(x), np.nan)
-            given.overflowed |= _marks_an_edge(error, given.overflowed)
-            given.error = None if given.overflowed and _marks_an_edge(error, True) else error
+            if _marks_an_edge(error, given.overflowed):
+                given.overflowed = True
+            else:
+                given.error = error
         return given
 
-    def vectors(self) -> dict[Supplied, Any]:
+    def vectors(self) -> dict[Supplied, object]:
         """The upstreams of a backward pass, or some direction for a product."""
         if self.claim.kind.is_product:
             return supplied(DIRECTION, self.layout, np.ones(len(self.layout.x)))
@@ -97,7 +93,7 @@ class Subject(Objective):
         """What was given for this block, in the shape that it should have; None if it cannot have that."""
         kind, shape = self.claim.kind, (read.columns[2],) if read.columns else block.shape
         wanted = (len(self.rows.x), int(np.prod(shape))) if kind.is_matrix else shape
-        wanted = self.row_shape if kind is ELEMENTWISE else wanted
+        wanted = self.rows.shape if kind is ELEMENTWISE else wanted
         if trees.is_plain_zero(value):
             return np.broadcast_to(0.0, wanted)
         if kind.is_matrix and hasattr(value, "matmat") and value.shape == wanted and not transposed:
@@ -108,26 +104,24 @@ class Subject(Objective):
             return None
         array = array.T if transposed else array
         self.eps = max(self.eps, epsilon(array.dtype))
-        if not kind.fits(array.shape, shape, self.row_shape):
+        if not kind.fits(array.shape, shape, self.rows.shape):
             return None
         return np.broadcast_to(array, wanted) if array.ndim == 0 else array.reshape(wanted)
 
-    def _read(self, values: list[Any], at: Array, given: Given, transposed: bool) -> None:
+    def _read(self, values: list[object], at: Array, given: Given, transposed: bool) -> None:
         kind, weights, slack = self.claim.kind, np.asarray(self.weights), np.zeros(len(at))
         for block, read, value in zip(self.layout.blocks, self.claim.reads, values, strict=True):
             array = self._array(value, read, block, transposed)
             if array is None:
                 given.misshapen[block.name] = _kept(value)
                 continue
-            size = np.zeros(1)  # of the terms that were added up here, which bounds their rounding
             if kind.is_matrix:
                 array, size = _weighted_rows(array, weights, kind is HESSIAN)
+                slack[block.span] = size[read.span]  # of the terms that were added up, which bounds their rounding
             elif kind is ELEMENTWISE:
                 array = array * np.reshape(weights, array.shape)
                 array = array if array.size == block.size else unbroadcast(array, np.empty(block.shape))
-            columns = slice(*read.columns[:2]) if read.columns else slice(None)
-            given.flat[block.span] = np.ravel(array)[columns]
-            slack[block.span] = size[columns] if kind.is_matrix else 0
+            given.flat[block.span] = np.ravel(array)[read.span]
             if read.stepped:
                 given.flat[block.span] = (at[block.span] - given.flat[block.span]) / self.claim.rate
                 slack[block.span] = np.abs(at[block.span] / self.claim.rate)
@@ -138,44 +132,47 @@ class Subject(Objective):
             return
         given.returned = given.flat.copy()
         for chart, block in zip(self.charts, self.all_blocks, strict=True):
-            g = given.returned[block.span].reshape(block.shape)
-            given.flat[block.span] = np.ravel(chart.pull(x[block.span].reshape(block.shape), g))
-            given.slack[block.span] += 0 if chart.is_flat else 32 * self.eps * np.nan_to_num(np.abs(g)).max()
+            g = block.of(given.returned)
+            given.flat[block.span] = np.ravel(chart.pull(block.of(x), g))
+            if not chart.is_flat:
+                given.slack[block.span] += 32 * self.eps * np.nan_to_num(np.abs(g)).max()
 
-    def product(self, at: Array, v: Array, dtypes: Any = None, misshapen: dict[str, Any] | None = None) -> Array:
+    def product(self, at: Array, v: Array, dtypes: Dtypes = (), misshapen: dict[str, Any] | None = None) -> Array:
         """The user's derivative times the direction v, in the user's own coordinates."""
         kind, dtypes = self.claim.kind, dtypes or self.runner.floats
 
-        def as_returned(values: list[Any]) -> Array:
+        def as_returned(values: list[object]) -> Array:
             parts = []
             for block, read, value in zip(self.rows.blocks, self.claim.reads, values, strict=True):
                 array = self._array(value, read, block)
                 if array is None and misshapen is not None:
                     shown = _kept(value)
                     misshapen.update({each.name: shown for each in self.blocks})
-                columns = slice(*read.columns[:2]) if read.columns else slice(None)
-                parts.append(np.full(block.size, np.nan) if array is None else np.ravel(array)[columns])
+                parts.append(np.full(block.size, np.nan) if array is None else np.ravel(array)[read.span])
             return np.concatenate(parts, dtype=float)
 
-        def multiplied(values: list[Any]) -> Array:
+        def multiplied(values: list[object]) -> Array:
             total = np.zeros(len(self.rows.x))
             for block, read, value in zip(self.layout.blocks, self.claim.reads, values, strict=True):
                 array, part = self._array(value, read, block), v[block.span]
                 moving = np.flatnonzero(part)  # a NaN in another column must not spread
+                if not len(moving):
+                    continue
                 columns = moving + (read.columns[0] if read.columns else 0)
-                if len(moving) and hasattr(array, "matmat"):
+                if hasattr(array, "matmat"):
                     total += array.matvec(np.bincount(columns, part[moving], array.shape[1]))
-                elif len(moving) and kind.is_matrix:
+                elif kind.is_matrix:
                     total += array[:, columns] @ part[moving]
-                elif len(moving):
+                else:
                     part = part.reshape(array.shape if array.size == block.size else block.shape)
                     total += np.where(part == 0, 0, array * part).ravel()
             return total
 
-        extra = supplied(DIRECTION, self.layout, v) if kind.is_product else {}
-        return np.asarray(self.runner.derivative(at, dtypes, extra, as_returned if kind.is_product else multiplied))
+        if kind.is_product:
+            return self.runner.derivative(at, dtypes, supplied(DIRECTION, self.layout, v), as_returned)
+        return self.runner.derivative(at, dtypes, {}, multiplied)
 
-    def _from_products(self, x: Array, dtypes: Any, given: Given) -> None:
+    def _from_products(self, x: Array, dtypes: Dtypes, given: Given) -> None:
         """Products with an orthogonal basis give the gradient. Its vectors are dense, so a nonlinear product shows."""
         basis = np.linalg.qr(np.random.default_rng([self.seed, 3]).standard_normal((len(x) + 1, len(x))))[0]
         scale = np.ones(len(x))
@@ -189,7 +186,7 @@ class Subject(Objective):
         given.slack = 8 * self.eps * np.nan_to_num(sizes, posinf=0).max() / scale
 
 
-def _kept(value: Any) -> Any:
+def _kept(value: object) -> Any:
     """A result of the wrong shape, safe from the next call."""
     if value is None or hasattr(value, "toarray") or hasattr(value, "matmat"):
         return value
@@ -210,9 +207,8 @@ def _weighted_rows(matrix: Any, weights: Array, is_symmetric: bool) -> tuple[Arr
         if is_small:
             return _weighted_rows(np.asarray(trees.as_array(matrix)), weights, is_symmetric)
         if not is_symmetric:
-            raise InputError(
-                "So large an operator needs an rmatvec. Or check its matvec with derivative='jvp'."
-            ) from None
+            advice = "Or check its matvec with derivative='jvp'."
+            raise InputError(f"So large an operator needs an rmatvec. {advice}") from None
         rows = matrix.matvec(weights)
     v = np.random.default_rng(0).standard_normal(len(rows))
     forwards, backwards = weights * matrix.matvec(v), rows * v
@@ -227,15 +223,11 @@ def _marks_an_edge(error: BaseException, overflowed: bool) -> bool:
     """Arithmetic that gives out does, and so does the code's own `raise` or `assert`. A slip of the pen does not."""
     if isinstance(error, ArithmeticError | TimeoutError | np.linalg.LinAlgError):
         return True
-    trace = error.__traceback__
-    while trace is not None and trace.tb_next is not None:
-        trace = trace.tb_next
-    code = trace.tb_frame.f_code if trace else None
-    if (
-        trace
-        and code
-        and not is_library(code.co_filename)
-        and dis.opname[code.co_code[trace.tb_lasti]] == "RAISE_VARARGS"
-    ):
-        return not isinstance(error, NotImplementedError)
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is not None:
+        code = last.tb_frame.f_code
+        if not is_library(code.co_filename) and dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS":
+            return not isinstance(error, NotImplementedError)
     return isinstance(error, ValueError) and (overflowed or "math domain" in str(error))

@@ -1,17 +1,19 @@
 """From findings to a verdict on one claim."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gradparity.checking import points
-from gradparity.checking.diagnosis import diagnose, integers
+from gradparity.checking.diagnosis import diagnose
+from gradparity.checking.diagnosis.untraced import integers
 from gradparity.checking.examination import Examination, examine
 from gradparity.checking.finding import Finding, outside
 from gradparity.checking.guards.excuses import LARGEST_GAP, Excuse, Excuses
 from gradparity.checking.objective import epsilon
 from gradparity.checking.oracles import witnesses
+from gradparity.checking.oracles.differences import EPS
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.remarks import describe
 from gradparity.checking.report import Cause, Report
@@ -40,7 +42,7 @@ class Judgement:
         """Some of the arithmetic ran in less than float64."""
         assert self.examination is not None
         traced = self.examination.traced
-        return max(self.examination.subject.eps, traced.own_eps if traced else 0) > epsilon(np.dtype(float))
+        return max(self.examination.subject.eps, traced.own_eps if traced else 0) > EPS
 
     @property
     def shown(self) -> Finding:
@@ -57,13 +59,10 @@ def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> 
     if not sandbox.has_narrow_floats or is_settled:
         return judgement
     twin = None
-    try:
-        with sandbox.inner(widen=True) as wide:
-            subject = subject_of(claim, wide, seed)
-            subject.blur = max(subject.blur, NARROW_DATA * epsilon(np.dtype(np.float32)))
-            twin = _Case(subject, diagnosed).judgement()
-    except InputError:
-        pass
+    with suppress(InputError), sandbox.inner(widen=True) as wide:
+        subject = subject_of(claim, wide, seed)
+        subject.blur = max(subject.blur, NARROW_DATA * epsilon(np.dtype(np.float32)))
+        twin = _Case(subject, diagnosed).judgement()
     report = judgement.report
     if twin is None or twin.report.verdict == "inconclusive" or (twin.report.ok and report.ok and twin.is_narrow):
         report.notes.append("The code could not be judged in float64, where smaller mistakes would show.")
@@ -101,9 +100,8 @@ class _Case:
                     break
                 report.notes.append(f"Points where {edge} were taken to be outside the domain.")
             if _gradient_is_random(found):
-                return self._inconclusive(
-                    "The gradient is random: two calls at one point differ. Give it the loss's batch or mask."
-                )
+                advice = "Give it the loss's batch or mask."
+                return self._inconclusive(f"The gradient is random: two calls at one point differ. {advice}")
             resolution = resolve(self._weigh(excuses) if found.failures else found)
         if subject.has_integers and report.ok:
             self._with_integers(found)

@@ -5,14 +5,11 @@ from dataclasses import replace
 
 from gradparity.checking.diagnosis import matrices, paths, untraced
 from gradparity.checking.diagnosis.evidence import Evidence
-from gradparity.checking.diagnosis.untraced import integers
 from gradparity.checking.examination import Examination
 from gradparity.checking.report import Cause
 from gradparity.checking.subject import Subject
 from gradparity.shared.text import listed, sentence
 from gradparity.usercode.layout import Block
-
-__all__ = ["diagnose", "integers"]
 
 Explanation = Callable[[Evidence, Block], list[Cause]]
 
@@ -48,11 +45,11 @@ OF_MATRICES: tuple[Explanation, ...] = (
 def diagnose(found: Examination, unguarded: Sequence[Examination]) -> list[Cause]:
     """A cause for each wrong block. A guard blurs the error, so the loss without it is tried too."""
     subject, kind = found.subject, found.subject.claim.kind
-    explanations = OF_MATRICES if kind.is_matrix or kind.is_product else EXPLANATIONS
+    explanations = OF_MATRICES if kind.has_rows else EXPLANATIONS
     evidence = [Evidence(examination) for examination in (found, *unguarded)]
     causes: list[Cause] = []
     for block in subject.blocks:
-        if all(any(finding.wrong[block.span].any() for finding in each.findings) for each in evidence):
+        if all(each.failures(block) for each in evidence):
             attempts = [(explain, each) for each in reversed(evidence) for explain in explanations]
             causes += _first([*attempts, (untraced.unknown, evidence[0])], block)
     if not causes:

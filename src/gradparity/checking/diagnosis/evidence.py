@@ -7,6 +7,7 @@ import numpy as np
 
 from gradparity.checking.diagnosis.flows import Flow, flows
 from gradparity.checking.examination import Examination
+from gradparity.checking.finding import Finding
 from gradparity.shared.autodiff.program import Program, Values
 from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
@@ -20,9 +21,10 @@ class Evidence:
         self.examination, self.subject = examination, examination.subject
         self.findings = examination.findings
         # On a kink the truth is one choice among many, which a fit must not be held to.
-        self.smooth = [
-            finding for finding in self.findings if finding.bounds is None and np.isfinite(finding.tolerance).any()
-        ]
+        self.smooth = [f for f in self.findings if f.bounds is None and np.isfinite(f.tolerance).any()]
+
+    def failures(self, block: Block) -> list[Finding]:
+        return [finding for finding in self.findings if finding.wrong[block.span].any()]
 
     @cached_property
     def runs(self) -> list[tuple[Program, Values]]:
@@ -42,7 +44,7 @@ class Evidence:
             least = max(1e-16 * np.abs(finding.truth[span][known]).max(initial=0), 1e-150)
             rows.append(vector[span][known] / np.maximum(finding.tolerance[span][known], least))
             for probe in finding.probes:
-                if span.start <= probe.entries[0] < span.stop:
+                if probe.is_in(span):
                     along = probe.gap(finding.given.flat) if basis is None else vector[probe.entries] @ probe.weights
                     rows.append(np.array([along / probe.tolerance]))
         return np.concatenate(rows) if rows else np.empty(0)

@@ -44,7 +44,7 @@ def reason(evidence: Evidence, block: Block, factor: float, within: Node | None 
         return "the sign is flipped", None
     if factor < 0:
         why, node = reason(evidence, block, -factor, within)
-        return f"the sign is flipped{why and ', and ' + why}", node
+        return (f"the sign is flipped, and {why}" if why else "the sign is flipped"), node
     if not evidence.runs:
         return "", None
     program = evidence.runs[0][0]
@@ -52,9 +52,10 @@ def reason(evidence: Evidence, block: Block, factor: float, within: Node | None 
     behind = ancestors([end], lambda node: node.active)
     suspects: dict[str, dict[Node, str]] = defaultdict(dict)
     for node in program.varying:
-        for slip, ratio, words in _slips(node) if node in behind and node.active and node.site else ():
-            if equal(factor, ratio):
-                suspects[slip][node] = words
+        if node in behind and node.active and node.site:
+            for slip, ratio, words in _slips(node):
+                if equal(factor, ratio):
+                    suspects[slip][node] = words
     sources = {p for p in program.params if p.name == block.name or str(p.name).startswith(f"{block.name}[")}
 
     def carry_it_all(nodes: dict[Node, str]) -> bool:
@@ -79,8 +80,8 @@ def _slips(node: Node) -> Iterator[tuple[str, float, str]]:
             yield "mean for sum", 1 / n, f"{count}: the loss takes a sum ({node.place}), the gradient a mean"
             return
         yield from _averaging(node, n, count)
-        for length in node.args[0].value.shape if node.value.size == 1 else ():
-            if 1 < length < n:
+        for length in node.args[0].value.shape:
+            if node.value.size == 1 and 1 < length < n:
                 words = f"the mean ({node.place}) divides by all {n} entries, the gradient by only {n // length}"
                 yield "partial mean", length, words
     elif op is SQUARE or (op is MULTIPLY and node.args[0] is node.args[1]):
@@ -103,8 +104,9 @@ def _averaging(node: Node, n: int, count: str) -> Iterator[tuple[str, float, str
 def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
     """For a product with a constant, or a division by one."""
     divides = node.op is DIVIDE
-    for i in (1,) if divides else (0, 1):
-        constant, other = node.args[i], node.args[1 - i]
+    x, y = node.args
+    pairs = [(y, x)] if divides else [(x, y), (y, x)]
+    for constant, other in pairs:
         value = constant.value if type(constant) is Node else constant
         if (type(constant) is Node and constant.varies) or np.size(value) != 1 or abs(np.sum(value)) in (0, 1):
             continue
@@ -121,11 +123,8 @@ def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
             words = f"{_count(node, n)}: the loss is at fault. It multiplies by {n} in {node.quote()}; {HALF_M}"
             yield "precedence", 1 / n**2, words
         if not (n > 1 and equal(divisor, n)) and not equal(c, n / max(n - 1, 1)):
-            yield (
-                "left out",
-                divisor,
-                f"the {'division by' if divides else 'factor'} {c:g} in {node.quote()} is left out",
-            )
+            what = "division by" if divides else "factor"
+            yield "left out", divisor, f"the {what} {c:g} in {node.quote()} is left out"
 
 
 def _summed(node: Node) -> int:
@@ -144,7 +143,8 @@ def _count(node: Node, n: int) -> str:
     """Such as "X has 12 rows", if data that goes into the operation has that many and nothing else could be meant."""
     inputs = [a for a in ancestors([node]) if a.op is INPUT and np.ndim(a.value)]
     tables = [a for a in inputs if a.name and not a.varies and len(a.value) == n]
-    if not tables or any(n in a.value.shape[not a.varies :] for a in inputs):
+    other_axes = [a.value.shape if a.varies else a.value.shape[1:] for a in inputs]
+    if not tables or any(n in lengths for lengths in other_axes):
         return f"there are {n} terms"
     table = max(tables, key=lambda a: (a.value.ndim, a.name))
     return f"{table.name} has {n} {'rows' if table.value.ndim > 1 else 'entries'}"

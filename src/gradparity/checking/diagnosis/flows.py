@@ -6,16 +6,15 @@ Finding the mistake is then a linear fit.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from gradparity.shared.autodiff import reverse
 from gradparity.shared.autodiff.kernels import spread, unbroadcast
 from gradparity.shared.autodiff.operations.reductions import MAX, SUM
-from gradparity.shared.autodiff.program import Node, Program, Values, ancestors, arguments, find
+from gradparity.shared.autodiff.program import Node, Program, Values, arguments, find
 from gradparity.shared.types import Array
 
 MAX_WORK = 1_500_000  # operations pulled, over all the passes of one diagnosis
@@ -37,58 +36,51 @@ class Flow:
     arg: Node
     basis: list[Array] = field(default_factory=list)
 
-    @property
-    def is_penalty(self) -> bool:
-        """A term that is added to the loss, and is made from the parameters with no data."""
-        is_term = self.kind == "edge" and bool(self.node.op.signs) and np.size(self.node.value) == 1
-        return is_term and not _uses_data(self.arg)
+
+Seed = tuple[Hashable, Flow, reverse.Shares]  # what names the flow in every run, and where it starts in this one
 
 
-def _uses_data(node: Node) -> bool:
-    behind = ancestors([node], lambda n: n.varies)
-    return any(not n.varies and np.size(n.value) > 1 for n in behind)
-
-
-def _seeds(program: Program, values: Values) -> Iterator[tuple[tuple[Any, ...], Flow, reverse.Shares]]:
+def _seeds(program: Program, values: Values) -> Iterator[Seed]:
     adjoint = reverse.adjoints(program, values, keep=True)
     for node in program.varying:
-        if node not in adjoint or node.site is None:  # an operation with no site is ours
-            continue
-        g, shares = adjoint[node], reverse.pull(node, adjoint[node], values)
-        for i, (arg, share) in enumerate(shares):
-            yield ("edge", i, node.key), Flow("edge", node, arg), [(arg, share)]
-            if node.op.elementwise and arg.op is SUM and arg.args[0].value.shape == node.value.shape != arg.value.shape:
-                each = node.op.rules[node.args.index(arg)](g, values[node], *arguments(node, values))
-                source = arg.args[0]
-                yield (
-                    ("diagonal", node.key),
-                    Flow("diagonal", node, arg),
-                    [(source, each - spread(share, values[source], arg.args[1]))],
-                )
-        # Back along a chain of elementwise operations, such as the four in 1 / (1 + exp(-z))
-        start, flowing, bent = node, g, False
-        for length in range(0 if node.op.signs else LONGEST_CHAIN):  # their slope is 1
-            if not start.op.elementwise or len({id(a) for a in find(start.args, Node) if a.active}) != 1:
-                break
-            bent |= not start.op.straight
-            back = reverse.pull(start, flowing, values)
-            start, flowing = back[0][0], sum(share for _, share in back)
-            if bent:
-                yield (
-                    ("skip", length, node.key),
-                    Flow("skip", node, start),
-                    [(start, unbroadcast(g, values[start]) - flowing)],
-                )
+        if node in adjoint and node.site is not None:  # an operation with no site is ours
+            yield from _edges(node, adjoint[node], values)
+            if not node.op.signs:  # the slope of a sum or a difference is 1 anyway
+                yield from _skips(node, adjoint[node], values)
 
 
-def _past_the_shift(node: Node, g: Any, values: Values) -> reverse.Shares:
+def _edges(node: Node, g: Array, values: Values) -> Iterator[Seed]:
+    for i, (arg, share) in enumerate(reverse.pull(node, g, values)):
+        yield ("edge", i, node.key), Flow("edge", node, arg), [(arg, share)]
+        if node.op.elementwise and arg.op is SUM and arg.args[0].value.shape == node.value.shape != arg.value.shape:
+            each = node.op.rules[node.args.index(arg)](g, values[node], *arguments(node, values))
+            source = arg.args[0]
+            added = each - spread(share, values[source], arg.args[1])
+            yield ("diagonal", node.key), Flow("diagonal", node, arg), [(source, added)]
+
+
+def _skips(node: Node, g: Array, values: Values) -> Iterator[Seed]:
+    """Back along a chain of elementwise operations, such as the four in 1 / (1 + exp(-z))."""
+    start, flowing, bent = node, g, False
+    for length in range(LONGEST_CHAIN):
+        if not start.op.elementwise or len({id(a) for a in find(start.args, Node) if a.active}) != 1:
+            break
+        bent |= not start.op.straight
+        back = reverse.pull(start, flowing, values)
+        start, flowing = back[0][0], np.asarray(sum(share for _, share in back))
+        if bent:
+            added = unbroadcast(g, values[start]) - flowing
+            yield ("skip", length, node.key), Flow("skip", node, start), [(start, added)]
+
+
+def _past_the_shift(node: Node, g: Array, values: Values) -> reverse.Shares:
     """Nobody differentiates the z.max() in a softmax: its true share is 0."""
     return [] if node.op is MAX else reverse.pull(node, g, values)
 
 
 def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
-    found: dict[tuple[Any, ...], Flow] = {}
-    seeds: list[dict[tuple[Any, ...], reverse.Shares]] = []
+    found: dict[Hashable, Flow] = {}
+    seeds: list[dict[Hashable, reverse.Shares]] = []
     for program, values in runs:
         seeds.append(defaultdict(list))
         for key, flow, shares in _seeds(program, values):

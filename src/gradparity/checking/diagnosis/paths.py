@@ -20,6 +20,11 @@ from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
 
 MAX_PAIRED = 40  # candidates that are also tried two at a time
+# The rank of a way to read the error, from the likeliest. An odd one has a factor that nothing in the loss explains.
+PENALTY, TERM, BRANCH, PLAIN, ODD_TERM, ODD_PATH, NO_READING = range(7)
+Ranked = tuple[int, list[Cause]]
+UNEXPLAINED: Ranked = NO_READING, []
+FACTOR_WORDS = {0: "is missing", 0.5: "counts half", 2: "counts twice", -1: "has the wrong sign"}
 
 
 def _matches(evidence: Evidence, block: Block, gradients: list[Array]) -> bool:
@@ -69,7 +74,7 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
     """g[ids] += v writes once for an id that occurs twice."""
     culprits = []
 
-    def pull(node: Node, g: Any, values: Values) -> reverse.Shares:
+    def pull(node: Node, g: Array, values: Values) -> reverse.Shares:
         if node.op is not INDEX or node.value.size < 2:
             return reverse.pull(node, g, values)
         x, index = arguments(node, values)
@@ -80,11 +85,10 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
     gradients = [reverse.gradient(program, values, pull) for program, values in evidence.runs]
     if not culprits or not _matches(evidence, block, gradients):
         return []
-    which = next(iter(untraced.entries(evidence, block)), None)
+    which = untraced.entries(evidence, block)
+    start = which[0].message if which else f"In {GRADIENT},"
     message = f"{culprits[0].quote()} picks some entries twice, and `g[ids] += v` keeps only the last; use np.add.at."
-    return cause(
-        "entries", block, f"{which.message} {message}" if which else f"In {GRADIENT}, {message}", node=culprits[0]
-    )
+    return cause("entries", block, f"{start} {message}", node=culprits[0])
 
 
 @dataclass
@@ -103,9 +107,11 @@ def _candidates(evidence: Evidence, block: Block) -> list[Candidate]:
         if not (np.isfinite(column).all() and column.any()):
             return
         for known in found:
-            ratio = column[np.abs(known.column).argmax()] / known.column[np.abs(known.column).argmax()]
+            largest = np.abs(known.column).argmax()
+            ratio = column[largest] / known.column[largest]
             if np.abs(column - ratio * known.column).max() <= 1e-9 * np.abs(column).max():
-                known.flows += [(flow, float(ratio))] if flow else []
+                if flow:
+                    known.flows.append((flow, float(ratio)))
                 return
         found.append(Candidate(column, [(flow, 1.0)] if flow else [], extra))
 
@@ -130,84 +136,94 @@ def terms(evidence: Evidence, block: Block) -> list[Cause]:
     if not evidence.smooth:
         return []
     error, candidates = evidence.rows(block), _candidates(evidence, block)
-    for count in (1, 2):
-        explanations = []
-        for group in itertools.combinations(candidates[: None if count == 1 else MAX_PAIRED], count):
-            if (fit := solve(error, [candidate.column for candidate in group])) is not None:
-                parts = [_describe(evidence, block, each, float(c)) for each, c in zip(group, fit, strict=True)]
-                # Two free numbers can stand in for many mistakes, so both must scale real terms, for a reason.
-                ranks = sorted(rank for rank, _ in parts)
-                real = all(any(flow.kind == "edge" for flow, _ in each.flows) for each in group)
-                if all(causes for _, causes in parts) and (count == 1 or (real and ranks[0] <= 1 and ranks[1] <= 3)):
-                    explanations.append((sum(rank for rank, _ in parts), [c for _, causes in parts for c in causes]))
-        if explanations:
-            return min(explanations, key=lambda explanation: explanation[0])[1]
+    for groups in (itertools.combinations(candidates, 1), itertools.combinations(candidates[:MAX_PAIRED], 2)):
+        explanations = [_explanation(evidence, block, error, group) for group in groups]
+        causes = _likeliest(explanations)[1]
+        if causes:
+            return causes
     return []
 
 
-def _describe(evidence: Evidence, block: Block, candidate: Candidate, c: float) -> tuple[int, list[Cause]]:
-    """The most natural reading of error = c * candidate, with a rank: lower is likelier."""
-    readings = [
-        _reading(evidence, block, flow, factors.tidy(1 + c / size) if abs(1 + c / size) > 1e-6 else 0.0)
-        for flow, size in candidate.flows
-    ]
-    readings = [reading for reading in readings if reading[1]]
+def _likeliest(readings: list[Ranked]) -> Ranked:
+    return min((reading for reading in readings if reading[1]), key=lambda reading: reading[0], default=UNEXPLAINED)
+
+
+def _explanation(evidence: Evidence, block: Block, error: Array, group: tuple[Candidate, ...]) -> Ranked:
+    fit = solve(error, [candidate.column for candidate in group])
+    if fit is None:
+        return UNEXPLAINED
+    parts = [_describe(evidence, block, each, float(c)) for each, c in zip(group, fit, strict=True)]
+    ranks = [rank for rank, _ in parts]
+    # Two free numbers can stand in for many mistakes, so both must scale real terms, for a reason.
+    are_real = all(any(flow.kind == "edge" for flow, _ in each.flows) for each in group)
+    is_credible = len(group) == 1 or (are_real and min(ranks) <= TERM and max(ranks) <= PLAIN)
+    if not is_credible or NO_READING in ranks:
+        return UNEXPLAINED
+    return sum(ranks), [each for _, causes in parts for each in causes]
+
+
+def _describe(evidence: Evidence, block: Block, candidate: Candidate, c: float) -> Ranked:
+    """The most natural reading of error = c * candidate."""
     if candidate.extra:
-        amount = f"{c:+.4g} * {candidate.extra}"
         verb = "has a penalty that the loss lacks" if c > 0 else "lacks some or all of a penalty that the loss has"
-        return 3, cause("penalty", block, f"d{block.name} {verb}: it is off by {amount}.")
-    return min(readings, key=lambda reading: reading[0], default=(9, []))
+        return PLAIN, cause("penalty", block, f"d{block.name} {verb}: it is off by {c:+.4g} * {candidate.extra}.")
+    readings = []
+    for flow, size in candidate.flows:
+        factor = factors.tidy(1 + c / size) if abs(1 + c / size) > 1e-6 else 0.0
+        if flow.kind == "edge":
+            readings.append(_scaled_edge(evidence, block, flow, factor))
+        elif factors.equal(factor, 2):  # the error is exactly once this flow, or it is not this mistake
+            readings.append((BRANCH, cause("path", block, _shortcut(flow), node=flow.node)))
+    return _likeliest(readings)
 
 
-def _reading(evidence: Evidence, block: Block, flow: Flow, factor: float) -> tuple[int, list[Cause]]:
+def _shortcut(flow: Flow) -> str:
+    if flow.kind == "skip":
+        return f"In {GRADIENT}, the slope of {flow.node.quote()} is left out of the chain rule."
+    return (
+        f"In {GRADIENT}, {flow.node.quote()} is treated as elementwise. "
+        f"Every entry also enters the sum {flow.arg.quote()}, so the Jacobian's off-diagonal terms are missing."
+    )
+
+
+def _scaled_edge(evidence: Evidence, block: Block, flow: Flow, factor: float) -> Ranked:
     node, arg = flow.node, flow.arg
-    if flow.kind != "edge":
-        if not factors.equal(factor, 2):  # the error is exactly once this flow, or it is not this mistake
-            return 9, []
-        if flow.kind == "skip":
-            return 2, cause(
-                "path", block, f"In {GRADIENT}, the slope of {node.quote()} is left out of the chain rule.", node=node
-            )
-        message = (
-            f"In {GRADIENT}, {node.quote()} is treated as elementwise. Every entry also enters the sum {arg.quote()}, "
-            "so the Jacobian's off-diagonal terms are missing."
-        )
-        return 2, cause("path", block, message, node=node)
-
     is_term = bool(node.op.signs) and arg.op is not INPUT
     why, blamed = ("", None) if factor == 0 else factors.reason(evidence, block, factor, arg if is_term else node)
-    how = {0: "is missing", 0.5: "counts half", 2: "counts twice", -1: "has the wrong sign"}.get(
-        factor, f"counts {factors.number(factor)} times"
-    )
-    why = f": {why}" if why and factor != -1 else ""
-    natural = factor in (0, -1) or bool(why)
-    if evidence.subject.is_projected and not natural:  # it may be the ratio of two of our own weights
-        return 9, []
+    how = FACTOR_WORDS.get(factor, f"counts {factors.number(factor)} times")
+    if why and factor != -1:
+        how += f": {why}"
+    is_natural = factor in (0, -1) or bool(why)
+    if evidence.subject.is_projected and not is_natural:  # it may be the ratio of two of our own weights
+        return UNEXPLAINED
+    of_a_term = f"In {GRADIENT}, the term {arg.quote()} {how}."
     if _is_penalty(flow, evidence):
-        return 0, cause("penalty", block, f"In {GRADIENT}, the term {arg.quote()} {how}{why}.", factor, arg)
+        return PENALTY, cause("penalty", block, of_a_term, factor, arg)
     if arg.op is INPUT and node.op is INDEX and untraced.entries(evidence, block):
-        return 3, untraced.entries(evidence, block)
+        return PLAIN, untraced.entries(evidence, block)
     if is_term:
-        return 1 if natural else 4, cause(
-            "path", block, f"In {GRADIENT}, the term {arg.quote()} {how}{why}.", factor, arg
-        )
-    forks = sum(type(a) is Node and a.active for a in node.args) > 1
+        return (TERM if is_natural else ODD_TERM), cause("path", block, of_a_term, factor, arg)
     source = f"`{arg.name}`" if arg.op is INPUT else arg.quote()
-    message = f"In {GRADIENT}, the path from {source} through {node.quote()} {how}{why}."
-    return (2 if forks or blamed is node else 3) if natural else 5, cause("path", block, message, factor, node)
+    causes = cause("path", block, f"In {GRADIENT}, the path from {source} through {node.quote()} {how}.", factor, node)
+    if not is_natural:
+        return ODD_PATH, causes
+    forks = sum(type(a) is Node and a.active for a in node.args) > 1
+    return (BRANCH if forks or blamed is node else PLAIN), causes
 
 
 def _is_penalty(flow: Flow, evidence: Evidence) -> bool:
     """A term made from the parameters alone, added to one that depends on data."""
-    if not flow.is_penalty or len(evidence.subject.outputs.x) > 1:
+    if not flow.node.op.signs or np.size(flow.node.value) != 1 or len(evidence.subject.outputs.x) > 1:
         return False
     program = evidence.runs[0][0]
     behind = ancestors([flow.arg], lambda n: n.varies)
+    if any(map(_is_data, behind)) or not (program.fixed or any(map(_is_data, program.nodes))):
+        return False
     whole_arrays = any(n.op.totals for n in behind)
-    has_data = program.fixed or any(not n.varies and np.size(n.value) > 1 for n in program.nodes)
     # In a loop over the data, every term is made of plain numbers. A penalty is added once.
-    added_once = (
-        sum(n.site is not None and flow.node.site is not None and n.site == flow.node.site for n in program.varying)
-        == 1
-    )
-    return bool(has_data) and (whole_arrays or added_once) and len(behind) <= 12 + 4 * len(program.params)
+    added_once = sum(n.site == flow.node.site for n in program.varying) == 1
+    return (whole_arrays or added_once) and len(behind) <= 12 + 4 * len(program.params)
+
+
+def _is_data(node: Node) -> bool:
+    return not node.varies and np.size(node.value) > 1

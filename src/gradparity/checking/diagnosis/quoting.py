@@ -26,6 +26,10 @@ def worst(subject: Subject, finding: Finding, block: Block) -> str:
     return "; ".join(_pair(f"d{block.entry(i)}", given[i], truth[i]) for i in wrong)
 
 
+def abridged(values: Array) -> str:
+    return np.array2string(values, precision=3, threshold=6, edgeitems=2)
+
+
 def _pair(name: str, given: float, true: float) -> str:
     digits = next((d for d in range(4, 17) if f"{given:.{d - 1}g}" != f"{true:.{d - 1}g}"), 17)
     return f"{name} is {given + 0:.{digits}g} and should be {true + 0:.{digits}g}"
@@ -34,17 +38,16 @@ def _pair(name: str, given: float, true: float) -> str:
 def _from_columns(subject: Subject, finding: Finding, block: Block, wrong: Array) -> str:
     """A step in one parameter entry picks out one column. The row that is wrong in it is then searched for."""
     x, kind, found = finding.point.x, subject.claim.kind, []
-    for j in wrong if subject.is_flat else ():
-        unit = np.zeros(len(x))
-        unit[j] = 1
-        row = _wrong_row(subject, finding, unit, finding.point.scale[j])
-        if row is not None:
-            found.append(_pair(_entry(subject, block, row[0], j), *row[1:]))
+    if subject.is_flat:  # else no coordinate of ours is a single entry
+        for j in wrong:
+            row = _wrong_row(subject, finding, np.eye(1, len(x), j)[0], finding.point.scale[j])
+            if row is not None:
+                found.append(_pair(_entry(subject, block, row[0], j), *row[1:]))
     if found or kind is ELEMENTWISE:
         return "; ".join(found)
     v = finding.point.scale * np.random.default_rng(0).uniform(0.5, 1, len(x))
     row = _wrong_row(subject, finding, v, 1.0)
-    direction = np.array2string(subject.pushed(x, v), precision=3, threshold=6, edgeitems=2)
+    direction = abridged(subject.pushed(x, v))
     return "" if row is None else _pair(f"for v = {direction}, entry {row[0]} of the product", *row[1:])
 
 
@@ -53,10 +56,11 @@ def _entry(subject: Subject, block: Block, i: int, j: int) -> str:
     if kind.is_product:
         return f"for v = 1 at {block.entry(j)} and 0 elsewhere, entry {i} of the product"
     if kind.is_matrix:
-        columns = subject.claim.reads[[each is block for each in subject.all_blocks].index(True)].columns
+        pairs = zip(subject.all_blocks, subject.claim.reads, strict=True)
+        columns = next(read.columns for each, read in pairs if each is block)
         column = j - block.span.start + (columns[0] if columns else 0)
         return f"row {i}, column {column} (by {block.entry(j)})"
-    output = entry_name("output", tuple(map(int, np.unravel_index(i, subject.row_shape))))
+    output = entry_name("output", tuple(map(int, np.unravel_index(i, subject.rows.shape))))
     is_own = block.size == len(subject.rows.x) and i == j - block.span.start
     return f"d{block.entry(j)}" if is_own else f"the slope of {output} by {block.entry(j)}"
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradparity.checking.diagnosis import factors
-from gradparity.checking.diagnosis.evidence import Evidence
+from gradparity.checking.diagnosis.evidence import SLACK, Evidence
 from gradparity.checking.diagnosis.quoting import worst
 from gradparity.checking.finding import Finding
 from gradparity.checking.report import Cause
@@ -20,16 +20,9 @@ GRADIENT = "\0"  # stands for dW, or for "dW and db"
 
 
 def cause(kind: str, block: Block, message: str, factor: float | None = None, node: Node | None = None) -> list[Cause]:
-    site = node.site if node else None
-    return [
-        Cause(
-            kind, block.name, factor, message, site.place if site else None, (site.code, site.offset) if site else None
-        )
-    ]
-
-
-def _failures(evidence: Evidence, block: Block) -> list[Finding]:
-    return [finding for finding in evidence.findings if finding.wrong[block.span].any()]
+    if node is None or node.site is None:
+        return [Cause(kind, block.name, factor, message)]
+    return [Cause(kind, block.name, factor, message, node.site.place, (node.site.code, node.site.offset))]
 
 
 def _with(finding: Finding, block: Block, values: Array) -> Array:
@@ -58,37 +51,38 @@ def shape(evidence: Evidence, block: Block) -> list[Cause]:
         return cause("missing", block, f"{GRADIENT} is None. If it is not needed, leave it out of wrt.")
     if subject.is_projected:
         columns = (len(subject.layout.x) if subject.claim.reads[0].columns else block.size,)
-        needed = (len(subject.rows.x), *columns) if subject.claim.kind.is_matrix else subject.row_shape
+        needed = (len(subject.rows.x), *columns) if subject.claim.kind.is_matrix else subject.rows.shape
         return cause("shape", block, f"{GRADIENT} has shape {given.shape}, and should have {needed}.")
     known = [f for f in evidence.smooth if block.name in f.given.misshapen]
+    shapes = f"has shape {given.shape}, and {block.name} has {block.shape}."
     if given.shape[::-1] == block.shape and len(known) == len(evidence.smooth):
         if evidence.explained_by(block, [_with(f, block, f.given.misshapen[block.name].T) for f in known]):
-            return cause(
-                "transposed",
-                block,
-                f"{GRADIENT} is transposed: it has shape {given.shape}, and {block.name} has {block.shape}.",
-            )
-    message = f"d{block.name} has shape {given.shape}, and {block.name} has {block.shape}."
+            return cause("transposed", block, f"{GRADIENT} is transposed: it {shapes}")
+    is_one_number = given.size == 1 and block.size > 1
+    fault = f"is one number where {block.size} are needed." if is_one_number else shapes
+    return cause("shape", block, f"d{block.name} {fault}{_missing_sum(known, block, given)}")
+
+
+def _missing_sum(known: list[Finding], block: Block, given: Array) -> str:
+    """A sentence, if a sum too many or too few is all that is wrong with a gradient of the wrong shape."""
+    if not known:
+        return ""
 
     def same(a: Array, b: Array, finding: Finding) -> bool:
         return bool(np.abs(np.ravel(a) - np.ravel(b)).max() <= finding.tolerance[block.span].sum())
 
     if given.size == 1 and block.size > 1:
-        message = f"d{block.name} is one number where {block.size} are needed."
-        if known and all(same(f.given.misshapen[block.name], f.truth[block.span].sum(), f) for f in known):
-            message += " It is the sum of the true ones: a sum is missing its axis."
+        if all(same(f.given.misshapen[block.name], f.truth[block.span].sum(), f) for f in known):
+            return " It is the sum of the true ones: a sum is missing its axis."
     for axis in range(given.ndim):
-        if given.size == block.size * given.shape[axis] > block.size and known:
+        if given.size == block.size * given.shape[axis] > block.size:
             if all(same(f.given.misshapen[block.name].sum(axis), f.truth[block.span], f) for f in known):
-                message += (
-                    f" Summed over axis {axis} it is right: what was broadcast going forward is summed going back."
-                )
-                break
-    return cause("shape", block, message)
+                return f" Summed over axis {axis} it is right: what was broadcast going forward is summed going back."
+    return ""
 
 
 def subgradient(evidence: Evidence, block: Block) -> list[Cause]:
-    failures = _failures(evidence, block)
+    failures = evidence.failures(block)
     if not all(f.bounds is not None and f.bounds[0][block.span][f.wrong[block.span]].all() for f in failures):
         return []
     finding = failures[0]
@@ -113,14 +107,11 @@ def subgradient(evidence: Evidence, block: Block) -> list[Cause]:
 
 
 def not_finite(evidence: Evidence, block: Block) -> list[Cause]:
-    failures = _failures(evidence, block)
+    failures = evidence.failures(block)
     if any(np.isfinite(f.given.flat[block.span][f.wrong[block.span]]).any() for f in failures):
         return []
-    return cause(
-        "entries",
-        block,
-        f"{GRADIENT} is not finite where the loss has a slope: {worst(evidence.subject, failures[0], block)}.",
-    )
+    quoted = worst(evidence.subject, failures[0], block)
+    return cause("entries", block, f"{GRADIENT} is not finite where the loss has a slope: {quoted}.")
 
 
 def factor(evidence: Evidence, block: Block) -> list[Cause]:
@@ -135,9 +126,11 @@ def factor(evidence: Evidence, block: Block) -> list[Cause]:
         return _update_step(evidence, block)
     c = factors.tidy(float(1 + fit[0] if traced else 1 / (1 - fit[0])))
     why, node = factors.reason(evidence, block, c)
-    joint = ", and " if ":" in why and not why.startswith("the ") else ": "
     true = "the true one" if evidence.subject.is_projected else "the true gradient"
-    return cause("factor", block, f"{GRADIENT} is {factors.number(c)} x {true}{why and joint + why}.", c, node)
+    message = f"{GRADIENT} is {factors.number(c)} x {true}"
+    if why:
+        message += f", and {why}" if ":" in why and not why.startswith("the ") else f": {why}"
+    return cause("factor", block, f"{message}.", c, node)
 
 
 def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
@@ -146,18 +139,14 @@ def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
     fit = evidence.fit(block, [f.given.flat for f in evidence.smooth], [f.point.x for f in evidence.smooth])
     if fit is None or abs(fit[0] + fit[1] - 1) > 1e-6 * abs(fit[1]) or abs(fit[1]) < 1e-9 or fit[1] > 0:
         return []
-    rate = -1 / fit[1]
-    return cause(
-        "unknown",
-        block,
-        f"{GRADIENT} is not a gradient but the parameters after a step. To check the step, pass lr={rate:.4g}.",
-    )
+    advice = f"To check the step, pass lr={-1 / fit[1]:.4g}."
+    return cause("unknown", block, f"{GRADIENT} is not a gradient but the parameters after a step. {advice}")
 
 
 def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
     """An activation's derivative written as out * (1 - out) is right only when it is handed the output."""
     subject = evidence.subject
-    if len(subject.blocks) > 1 or subject.row_shape != block.shape or subject.claim.kind is not ELEMENTWISE:
+    if len(subject.blocks) > 1 or subject.rows.shape != block.shape or subject.claim.kind is not ELEMENTWISE:
         return []
     if not evidence.explained_by(block, [subject.gradient(subject.output(f.point.x)).flat for f in evidence.smooth]):
         return []
@@ -171,11 +160,8 @@ def transposed(evidence: Evidence, block: Block) -> list[Cause]:
     flipped = [_with(f, block, f.given.flat[block.span].reshape(block.shape[::-1]).T) for f in evidence.smooth]
     if not evidence.explained_by(block, flipped):
         return []
-    why = (
-        f"; {block.name} is square, so nothing raised"
-        if block.shape[0] == block.shape[1]
-        else ", and was then reshaped"
-    )
+    is_square = block.shape[0] == block.shape[1]
+    why = f"; {block.name} is square, so nothing raised" if is_square else ", and was then reshaped"
     return cause("transposed", block, f"{GRADIENT} is the transpose of the true gradient{why}.")
 
 
@@ -198,47 +184,43 @@ def truncated(evidence: Evidence, block: Block) -> list[Cause]:
 
 
 def integers(subject: Subject, block: Block, given: Array, with_floats: Array) -> Cause:
-    cut = (given[block.span] == np.trunc(with_floats[block.span])).all()
-    how = (
-        "is cut to whole numbers: zeros_like and copy keep the integer type" if cut else "is wrong for an integer type"
-    )
+    how = "is wrong for an integer type"
+    if (given[block.span] == np.trunc(with_floats[block.span])).all():
+        how = "is cut to whole numbers: zeros_like and copy keep the integer type"
     message = sentence(f"{subject.label(block)} {how}, and {block.name} is {block.dtype}. With floats it is right.")
     return Cause("dtype", block.name, None, message)
 
 
 def entries(evidence: Evidence, block: Block) -> list[Cause]:
     """The same few entries are wrong at every point, and all the others are right."""
-    failures = _failures(evidence, block)
+    failures = evidence.failures(block)
     if evidence.examination.traced is None:  # only some points were searched for their wrong entries
         failures = [f for f in failures if not np.isnan(f.truth[block.span][f.wrong[block.span]]).any()]
     wrong = np.any([f.wrong[block.span] for f in failures], axis=0)
-    kind = evidence.subject.claim.kind
-    if not failures or wrong.mean() > 0.5 or kind.is_matrix or kind.is_product:  # their entries are not the parameter's
+    if not failures or wrong.mean() > 0.5 or evidence.subject.claim.kind.has_rows:  # rows are not the parameter's
         return []
-    if not all(
-        f.accepts(np.where(f.wrong, f.truth, f.given.flat), block.span, 4) for f in failures if f.bounds is None
-    ):
+    smooth = [f for f in failures if f.bounds is None]
+    if not all(f.accepts(np.where(f.wrong, f.truth, f.given.flat), block.span, SLACK) for f in smooth):
         return []
     mask = np.zeros(len(evidence.subject.x), bool)
     mask[block.span] = wrong
     fit = evidence.fit(block, [np.where(mask, f.truth, 0) for f in evidence.smooth])
     c = None if fit is None else factors.tidy(float(1 + fit[0]))
-    message = (
-        f"Only {wrong.sum()} of the {block.size} entries of d{block.name} {'is' if wrong.sum() == 1 else 'are'} wrong"
-    )
+    verb = "is" if wrong.sum() == 1 else "are"
+    message = f"Only {wrong.sum()} of the {block.size} entries of d{block.name} {verb} wrong"
     if c is not None:
         why = factors.reason(evidence, block, c)[0] if c else "never filled in"
-        message += f", by a factor of {factors.number(c)}{why and f' ({why})'}"
+        message += f", by a factor of {factors.number(c)}"
+        if why:
+            message += f" ({why})"
     return cause("entries", block, f"{message}: {worst(evidence.subject, failures[0], block)}.", c)
 
 
 def unknown(evidence: Evidence, block: Block) -> list[Cause]:
-    quotes = ((finding, worst(evidence.subject, finding, block)) for finding in _failures(evidence, block))
-    finding, entries = next(((finding, entries) for finding, entries in quotes if entries), (None, ""))
-    detail = "The error is too small in each entry to place."
-    if finding is not None:
-        where = "" if finding is evidence.examination.failures[0] else f" at {finding.point.name}"
-        detail = f"The worst entries{where}: {entries}."
-    return cause(
-        "unknown", block, f"{evidence.subject.label(block)} is wrong, and no single cause explains it. {detail}"
-    )
+    message = f"{evidence.subject.label(block)} is wrong, and no single cause explains it."
+    for finding in evidence.failures(block):
+        quoted = worst(evidence.subject, finding, block)
+        if quoted:
+            where = "" if finding is evidence.examination.failures[0] else f" at {finding.point.name}"
+            return cause("unknown", block, f"{message} The worst entries{where}: {quoted}.")
+    return cause("unknown", block, f"{message} The error is too small in each entry to place.")

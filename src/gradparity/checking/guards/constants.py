@@ -9,7 +9,6 @@ import inspect
 import operator
 import sys
 from collections import Counter
-from collections.abc import Callable
 from functools import partial
 from types import CodeType, FrameType, ModuleType
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 from gradparity.checking.guards.in_trace import SMALL, is_scaled_identity
 from gradparity.shared.sites import Site, is_library
 from gradparity.shared.tracing.copying import KEEP, Copier
+from gradparity.shared.types import Array, Function
 
 TIGHT = 1e-13  # a tolerance that an iteration in float64 can still meet
 SOLVERS = ("scipy.optimize", "scipy.integrate", "scipy.sparse.linalg")
@@ -38,7 +38,7 @@ class Constants(Copier):
         self.forced: dict[Site, float] = {}  # the result that a shift is to have
         self.limits: dict[Site, float] = {}  # what to compare with instead; for a solver, its tolerance
 
-    def _number(self, value: Any) -> Any:
+    def _number(self, value: Any) -> object:
         if type(value) not in (float, np.float64, np.float32):
             return value
         digits = f"{abs(value):.{MOST_DIGITS + 1}e}".partition("e")[0].replace(".", "").rstrip("0")
@@ -48,7 +48,7 @@ class Constants(Copier):
         # Python has already turned 1 - 1e-7 into one number.
         return _Small(value, self) if 0 < value <= SMALL or 0 < 1 - value <= SMALL else value
 
-    def swap(self, thing: Any, name: str | None) -> Any:
+    def swap(self, thing: object, name: str | None) -> object:
         if isinstance(thing, ModuleType) and any(f"{path}.".startswith(f"{thing.__name__}.") for path in SOLVERS):
             return _Library(self, thing)
         if inspect.isfunction(thing) and thing.__module__.startswith(SOLVERS):
@@ -63,32 +63,33 @@ class Constants(Copier):
     def builtins(self) -> dict[str, Any]:
         return vars(builtins) | {"max": partial(self._extreme, max), "min": partial(self._extreme, min)}
 
-    def _extreme(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _extreme(self, function: Function, *args: Any, **kwargs: object) -> object:
         others = [arg for arg in args if type(arg) is not _Small]
         result = function(*map(_plain, args), **kwargs)
         return self.shift(result, others[0], is_clip=True) if len(args) == 2 and len(others) == 1 else result
 
-    def _solve(self, solver: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _solve(self, solver: Function, *args: object, **kwargs: object) -> object:
         site, signature = _here(), inspect.signature(solver)
         self.solvers.add(site)
         kwargs = {name: _plain(value) for name, value in kwargs.items()}
         if site in self.limits:
             names = [*list(signature.parameters)[len(args) :], *kwargs]
-            names += ["rtol", "atol"] if solver.__name__ == "solve_ivp" else []  # it takes them as **options
+            if solver.__name__ == "solve_ivp":  # it takes them as **options
+                names += ["rtol", "atol"]
             kwargs |= {name: 10 * TIGHT for name in names if name.endswith(("tol", "epsabs", "epsrel"))}
         return solver(*map(_plain, args), **kwargs)
 
-    def shift(self, guarded: Any, bare: Any, is_clip: bool) -> Any:
+    def shift(self, guarded: Array, bare: Array, is_clip: bool) -> object:
         site = _here()
         self.shifts[site] += int(np.sum(guarded != bare)) if is_clip else 0
         if site in self.forced:
             return guarded * 0 + self.forced[site]
         return bare + 0 if site in self.removed else guarded
 
-    def jitter(self, diagonal: Any) -> Any:
+    def jitter(self, diagonal: Array) -> object:
         """A small multiple of the identity. Forced far below zero, it shows whether it keeps a matrix positive."""
         site = _here()
-        self.shifts[site] += 0
+        self.shifts.setdefault(site, 0)
         if site in self.forced:
             return np.sign(diagonal) * min(self.forced[site], 0) * 1e12
         return 0 * diagonal if site in self.removed else diagonal
@@ -103,7 +104,7 @@ class _Library:
     def __init__(self, constants: Constants, module: ModuleType) -> None:
         self._constants, self._module = constants, module
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return self._constants.copy(getattr(self._module, name))
 
 
@@ -116,17 +117,17 @@ class _Small(float):
         made.constants, made.may_guard = constants, may_guard
         return made
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[float]]:
         return float, (float(self),)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, out: Any = None, **options: Any) -> Any:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: object, out: Any = None, **options: Any) -> Any:
         result = self._apply(ufunc.__name__, partial(getattr(ufunc, method), **options), *args)
         if out is None:
             return result
         out[0][...] = result
         return out[0]
 
-    def _apply(self, name: str, function: Callable[..., Any], *args: Any) -> Any:
+    def _apply(self, name: str, function: Function, *args: Any) -> object:
         others = [arg for arg in args if type(arg) is not _Small]
         if name.startswith(("less", "greater")) and others and np.ndim(others[0]) == 0:
             return function(*(self.constants.limit(self) if arg is self else _plain(arg) for arg in args))
@@ -155,7 +156,7 @@ for _symbol, _name in _OPERATORS.items():
     _install(_symbol, _name)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return float(value) if type(value) is _Small else value
 
 

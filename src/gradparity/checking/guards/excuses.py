@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gradparity.checking.examination import Examination, examine
-from gradparity.checking.finding import Finding
+from gradparity.checking.finding import Finding, magnitude, outside
 from gradparity.checking.guards import in_trace
 from gradparity.checking.guards.constants import TIGHT, Constants, quote
 from gradparity.checking.oracles.exact import unflatten
@@ -64,11 +64,13 @@ class Excuses:
     @cached_property
     def _guard_sites(self) -> set[Site]:
         """A shift guards something if the code gives out once its result is 0, or beyond."""
-        marked, found = self._copy, set()
-        for site in list(self.constants.shifts)[:MAX_SITES] if marked else ():
+        marked, found = self._copy, set[Site]()
+        if marked is None:
+            return found
+        for site in list(self.constants.shifts)[:MAX_SITES]:
             for value in (0.0, -1.0, 1.0):
                 self.constants.forced = {site: value}
-                if marked and not np.isfinite(np.r_[marked.loss(self._x), marked.gradient(self._x).flat]).all():
+                if not np.isfinite(np.r_[marked.loss(self._x), marked.gradient(self._x).flat]).all():
                     found.add(site)
                     break
         self.constants.forced = {}
@@ -188,20 +190,15 @@ class Excuses:
     def _gap(self, finding: Finding, given: Array | None = None) -> float:
         """The largest error in any array, over that array's largest entry."""
         given = finding.given.flat if given is None else given
-        near = np.nan_to_num(np.abs(self.found.findings[1].given.flat), posinf=0)
-        gaps = [
-            abs(p.gap(given)) / np.linalg.norm(given[p.entries] * p.weights)
-            for p in finding.probes
-            if not p.passes(given)
-        ]
-        for block in self.subject.blocks:
-            error, known = np.abs(given - finding.truth)[block.span], np.isfinite(finding.truth[block.span])
-            if (~(error <= finding.tolerance[block.span]) & known & np.isfinite(finding.tolerance[block.span])).any():
+        near = magnitude(self.found.findings[1].given.flat)
+        failed = [probe for probe in finding.probes if not probe.passes(given)]
+        gaps = [abs(probe.gap(given)) / np.linalg.norm(given[probe.entries] * probe.weights) for probe in failed]
+        for span in (block.span for block in self.subject.blocks):
+            truth, known = finding.truth[span], np.isfinite(finding.truth[span])
+            if outside(given[span], truth, finding.tolerance[span]).any():
                 # At a minimum the gradient vanishes, and its size nearby is the one that matters.
-                sizes = np.r_[
-                    np.abs(given[block.span]), np.abs(finding.truth[block.span][known]), 0.01 * near[block.span]
-                ]
-                gaps.append(error[known].max() / sizes.max())
+                sizes = np.r_[np.abs(given[span]), np.abs(truth[known]), 0.01 * near[span]]
+                gaps.append(np.abs(given[span] - truth)[known].max() / sizes.max())
         return float(np.nan_to_num(np.max(gaps, initial=0), nan=np.inf))
 
     def gap(self, excuse: Excuse) -> tuple[float, str]:
@@ -223,15 +220,12 @@ def _untraceable(x: Array) -> None:
 
 def _is_sentinel(subject: Subject, finding: Finding) -> bool:
     """A value that stands for "outside": it is not 0, it stays as it is all around, and the function jumps to it."""
-    value, inside, outside = finding.point.loss, subject.x, finding.point.x
-    if (
-        not value
-        or value == subject.value
-        or subject.loss(outside * (1 + 1e-4 * np.cos(np.arange(len(outside))))) != value
-    ):
+    value, inside, beyond = finding.point.loss, subject.x, finding.point.x
+    beside = beyond * (1 + 1e-4 * np.cos(np.arange(len(beyond))))
+    if not value or value == subject.value or subject.loss(beside) != value:
         return False
     for _ in range(40):
-        middle = (inside + outside) / 2
-        inside, outside = (inside, middle) if subject.loss(middle) == value else (middle, outside)
+        middle = (inside + beyond) / 2
+        inside, beyond = (inside, middle) if subject.loss(middle) == value else (middle, beyond)
     last = subject.loss(inside)
     return not abs(last - value) < 0.5 * max(abs(last), abs(value))

@@ -6,7 +6,6 @@ bound that keeps an exp from overflowing. The same number used as a coefficient 
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ SMALL = 1e-2
 SATURATED = 15  # clipping beyond this before an exp is there to stop overflow
 
 
-def _constant(arg: Any) -> float | None:
+def _constant(arg: object) -> float | None:
     """A fixed number, or the number that an identity matrix is multiplied by."""
     if type(arg) is Node and arg.varies:
         return None
@@ -26,9 +25,10 @@ def _constant(arg: Any) -> float | None:
     return float(value.flat[0]) if value.size == 1 or is_scaled_identity(value) else None
 
 
-def is_scaled_identity(value: Any) -> bool:
-    is_square = isinstance(value, np.ndarray) and value.ndim == 2 and len(value) == value.shape[1] > 1
-    return is_square and np.count_nonzero(value) == len(value) and bool((np.diagonal(value) == value[0, 0]).all())
+def is_scaled_identity(value: object) -> bool:
+    if not isinstance(value, np.ndarray) or value.ndim != 2 or not len(value) == value.shape[1] > 1:
+        return False
+    return bool(np.count_nonzero(value) == len(value) and (np.diagonal(value) == value[0, 0]).all())
 
 
 def in_program(program: Program) -> dict[Node, Node]:

@@ -1,8 +1,7 @@
 """Find points on the branches that no other point takes: beyond a clip, on a hinge's flat side."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -20,14 +19,11 @@ FAR = 3  # times the whole range of an entry's margin
 
 def forks(program: Program) -> list[Node]:
     skipped = in_trace.in_program(program)  # beyond a guard lies overflow, not a mistake
-    return [
-        node
-        for node in program.varying
-        if node.op.fork and node not in skipped and any(type(a) is Node and a.active for a in node.args)
-    ]
+    found = [node for node in program.varying if node.op.fork and node not in skipped]
+    return [node for node in found if any(type(arg) is Node and arg.active for arg in node.args)]
 
 
-def margin(node: Node, values: Values) -> Any:
+def margin(node: Node, values: Values) -> Array:
     """Positive on one side of the fork, and negative on the other."""
     x, *other = arguments(node, values)
     return np.asarray(x - other[0] if other else x, float)
@@ -37,9 +33,9 @@ class Coverage:
     """How far each fork's margin has ranged, entry by entry. All the turns of a loop count as one fork."""
 
     def __init__(self) -> None:
-        self.nodes: dict[Any, Node] = {}
-        self.lowest: dict[Any, Array] = {}
-        self.highest: dict[Any, Array] = {}
+        self.nodes: dict[Hashable, Node] = {}
+        self.lowest: dict[Hashable, Array] = {}
+        self.highest: dict[Hashable, Array] = {}
 
     def note(self, program: Program, values: Values) -> None:
         turns = defaultdict(list)
@@ -49,15 +45,13 @@ class Coverage:
         for key, parts in turns.items():
             low = high = np.concatenate(parts)
             if key in self.lowest and self.lowest[key].shape != low.shape:  # entries cannot be told apart
-                low, high = (
-                    np.r_[low, self.lowest[key]].min(keepdims=True),
-                    np.r_[high, self.highest[key]].max(keepdims=True),
-                )
+                low = np.r_[low, self.lowest[key]].min(keepdims=True)
+                high = np.r_[high, self.highest[key]].max(keepdims=True)
             elif key in self.lowest:
                 low, high = np.fmin(low, self.lowest[key]), np.fmax(high, self.highest[key])
             self.lowest[key], self.highest[key] = low, high
 
-    def _stuck(self, key: Any) -> Array:
+    def _stuck(self, key: Hashable) -> Array:
         """The side that an entry has kept to, if all have, or if it never came near its own threshold. Else 0."""
         low, high = self.lowest[key], self.highest[key]
         side = (high > 0) * 1 - (low < 0)
@@ -72,7 +66,7 @@ class Coverage:
     def points_across(self, oracle: TracedOracle, start: Point) -> Iterator[Point]:
         """Each is sought once the last has been examined, since that may have crossed other forks too."""
         waiting = list(self.nodes)
-        tries: Counter[Any] = Counter()
+        tries: Counter[Hashable] = Counter()
         for _ in range(MAX_SOUGHT):
             waiting = [key for key in waiting if self._stuck(key).any() and tries[key] < MAX_TRIES]
             if not waiting:
@@ -88,16 +82,15 @@ class Coverage:
                 tries[key] += 1
 
 
-def across(oracle: TracedOracle, key: Any, sides: Array, start: Point, passed_over: int) -> Point | None:
+def across(oracle: TracedOracle, key: Hashable, sides: Array, start: Point, passed_over: int) -> Point | None:
     """Newton's method on the margin of the stuck entry that is nearest to changing sides, after those passed over."""
     x, entry = start.x, None
     for _ in range(NEWTON_STEPS):
         program, values = oracle.evaluate(x)
         nodes = [node for node in program.varying if node.key == key]
-        margins = [margin(node, values) for node in nodes]
         if not nodes:
             break
-        flat = np.concatenate([each.ravel() for each in margins])
+        flat = np.concatenate([margin(node, values).ravel() for node in nodes])
         side = sides if sides.shape == flat.shape else np.full(flat.shape, np.sign(sides.sum()))
         if (side * flat < 0).any():
             break
@@ -107,15 +100,7 @@ def across(oracle: TracedOracle, key: Any, sides: Array, start: Point, passed_ov
         if entry is None or entry >= len(flat):
             entry = int(np.argsort(gaps)[passed_over])
         chosen = np.where(np.arange(len(flat)) == entry, side, 0.0)
-        seeds = []
-        for node, each, part in zip(
-            nodes, margins, np.split(chosen, np.cumsum([m.size for m in margins])), strict=False
-        ):
-            pairs = zip(node.args, (part, -part), strict=False) if part.any() else ()
-            seeds += [
-                (a, unbroadcast(g.reshape(each.shape), values[a])) for a, g in pairs if type(a) is Node and a.active
-            ]
-        slope = reverse.gradient(program, values, seeds=seeds) * start.scale
+        slope = reverse.gradient(program, values, seeds=_seeds(nodes, values, chosen)) * start.scale
         x = oracle.objective.settle(x - 1.37 * gaps[entry] * start.scale * slope / (slope @ slope))
         loss = oracle.objective.loss_inside(x) if np.isfinite(x).all() else np.nan
         if not np.isfinite(loss):
@@ -125,3 +110,16 @@ def across(oracle: TracedOracle, key: Any, sides: Array, start: Point, passed_ov
     if x is start.x:
         return None
     return Point("a point on a branch that no other takes", x, loss, np.maximum(np.abs(x), start.scale))
+
+
+def _seeds(nodes: list[Node], values: Values, weights: Array) -> reverse.Shares:
+    """Where the reverse pass starts for the sum of these forks' margins, end to end, times `weights`."""
+    seeds, end = [], 0
+    for node in nodes:
+        each = margin(node, values)
+        g = weights[end : end + each.size].reshape(each.shape)
+        end += each.size
+        for arg, share in zip(node.args, (g, -g), strict=False):
+            if g.any() and type(arg) is Node and arg.active:
+                seeds.append((arg, unbroadcast(share, values[arg])))
+    return seeds

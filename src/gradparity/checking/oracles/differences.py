@@ -79,16 +79,13 @@ class Line:
         def sound(estimate: Slope) -> bool:
             # A long step can jump a narrow feature and converge on the wrong slope. A short one cannot.
             bend = abs(fine.value - self._quotient(FINE, -side).value) if side else 0.0
-            return not abs(estimate.value - fine.value) > 4 * (estimate.error + fine.error + bend) + 1e-7 * abs(
-                fine.value
-            )
+            allowed = 4 * (estimate.error + fine.error + bend) + 1e-7 * abs(fine.value)
+            return not abs(estimate.value - fine.value) > allowed
 
         estimates = self._estimates(FIRST, side, lambda found: sound(found[-1]) and enough(found[-1]))
-        best = min(estimates, key=lambda estimate: estimate.error, default=UNKNOWN)
+        best = _most_precise(estimates)
         if not sound(best) or best is UNKNOWN:
-            return min(
-                self._estimates(RATIO**2 * FINE, side, lambda found: False), key=lambda e: e.error, default=UNKNOWN
-            )
+            return _most_precise(self._estimates(RATIO**2 * FINE, side, lambda found: False))
         return best
 
     def unrest(self) -> float:
@@ -98,7 +95,9 @@ class Line:
         """
         slopes = [self._quotient(FIRST / RATIO**k, 0) for k in range(9)]
         jumps = [max(abs(a.value - b.value) - 4 * b.error, 0.0) for a, b in itertools.pairwise(slopes)]
-        return max(
-            (late for early, late in itertools.pairwise(jumps) if not late <= early / 2 and np.isfinite(late)),
-            default=0.0,
-        )
+        lasting = [late for early, late in itertools.pairwise(jumps) if not late <= early / 2 and np.isfinite(late)]
+        return max(lasting, default=0.0)
+
+
+def _most_precise(estimates: list[Slope]) -> Slope:
+    return min(estimates, key=lambda estimate: estimate.error, default=UNKNOWN)

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
 from gradparity.checking.finding import Finding, outside
-from gradparity.checking.objective import Objective
-from gradparity.checking.oracles.differences import Slope
+from gradparity.checking.objective import Objective, epsilon
+from gradparity.checking.oracles.differences import EPS, Slope
 from gradparity.checking.oracles.kinks import Kink
 from gradparity.checking.oracles.numerical import MARGIN, Surroundings
 from gradparity.checking.oracles.rounding import Rounding
@@ -21,15 +20,14 @@ from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
 from gradparity.usercode.layout import Block
 
-EPS = float(np.finfo(float).eps)
 FLOOR = 1e-11  # relative; below this, constants written out to a dozen digits would count as mistakes
+UNCONFIRMED = "no numerical derivative was precise enough to confirm its trace"
 
 
 def unflatten(program: Program, x: Array) -> list[Array]:
     parts = np.split(x, np.cumsum([np.size(p.value) for p in program.params])[:-1])
-    return [
-        part.reshape(p.value.shape).astype(p.value.dtype)[()] for part, p in zip(parts, program.params, strict=True)
-    ]
+    pairs = zip(parts, program.params, strict=True)
+    return [part.reshape(p.value.shape).astype(p.value.dtype)[()] for part, p in pairs]
 
 
 class TracedOracle:
@@ -46,10 +44,8 @@ class TracedOracle:
         self.objective, self.rng, self.edit, self.watch = objective, rng, edit, watch
         self.rounding = Rounding(rng)
         self.program = self._trace(objective.x)
-        arrays: list[Any] = [
-            node.value for node in self.program.nodes if isinstance(node.value, np.ndarray | np.generic)
-        ]
-        self.own_eps = max([EPS, *(float(np.finfo(a.dtype).eps) for a in arrays if a.dtype.kind == "f")])
+        dtypes = {node.value.dtype for node in self.program.nodes if isinstance(node.value, np.ndarray | np.generic)}
+        self.own_eps = max(map(epsilon, dtypes), default=EPS)
         self.confirmed = False
 
     def _trace(self, x: Array) -> Program:
@@ -61,10 +57,10 @@ class TracedOracle:
         if x is self.objective.x and not self.edit:
             return self.program, self.program.traced_values()
         program = self._trace(x) if self.program.branches else self.program
+        if program.branches and not self.edit:
+            return program, program.traced_values()
         try:
-            return program, program.traced_values() if program.branches and not self.edit else program.run(
-                unflatten(program, x)
-            )
+            return program, program.run(unflatten(program, x))
         except (ValueError, ArithmeticError) as error:
             raise UntraceableError(f"its trace fails at another point ({error})") from error
 
@@ -84,7 +80,9 @@ class TracedOracle:
             return False
         around, informative = Surroundings(self.objective, point, self.rng), False
         spans = [block.span for block in blocks or self.objective.blocks]
-        for span in spans if len(spans) <= 8 else [slice(None)]:
+        if len(spans) > 8:
+            spans = [slice(None)]
+        for span in spans:
             entries = around.everything[span]
             weights = around.direction(entries)
             claimed, size = float(truth[entries] @ weights), float(np.linalg.norm(truth[entries] * weights))
@@ -139,9 +137,9 @@ class TracedOracle:
         self, finding: Finding, values: Values | None = None, samples: int = 2, more: Array | float = 0.0
     ) -> None:
         """Widen the tolerance by the rounding that each entry is seen to have."""
-        program, values = (
-            self.evaluate(finding.point.x) if values is None else (finding.program or self.program, values)
-        )
+        program = finding.program or self.program
+        if values is None:
+            program, values = self.evaluate(finding.point.x)
         eps = max(self.own_eps, self.objective.eps)
         spread = self.rounding.spread(program, values, finding.truth, eps, samples)
         # In float32 there are too few digits for as wide a margin.
@@ -161,7 +159,7 @@ def confirmed_oracle(objective: Objective) -> TracedOracle:
             if point.name != OWN and not oracle.confirmed:
                 oracle.confirm(point, truth)
     if not oracle.confirmed:
-        raise UntraceableError("no numerical derivative was precise enough to confirm its trace")
+        raise UntraceableError(UNCONFIRMED)
     return oracle
 
 

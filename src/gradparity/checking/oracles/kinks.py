@@ -6,7 +6,8 @@ a valid subgradient is any average of the slopes that the kinks allow.
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -21,22 +22,18 @@ ROUNDS, MAX_AXES = 12, 4
 Evaluate = Callable[[Array], tuple[Program, Values]]
 
 
+@dataclass
 class Kink:
-    def __init__(
-        self,
-        finding: Finding,
-        program: Program,
-        values: Values,
-        evaluate: Evaluate,
-        rng: np.random.Generator,
-        eps: float,
-    ) -> None:
-        self.finding, self.program, self.values, self.evaluate, self.rng = finding, program, values, evaluate, rng
-        self.step = max(BESIDE, 64 * eps)
+    finding: Finding
+    program: Program
+    values: Values
+    evaluate: Evaluate
+    rng: np.random.Generator
+    eps: float
 
     def _beside(self, v: Array, times: float = 1) -> tuple[Program, Values]:
-        point = self.finding.point
-        return self.evaluate(point.x + times * self.step * v / np.abs(v / point.scale).max())
+        point, step = self.finding.point, max(BESIDE, 64 * self.eps)
+        return self.evaluate(point.x + times * step * v / np.abs(v / point.scale).max())
 
     def _limit(self, v: Array) -> Array:
         """The gradient on arriving from direction v, with its steady change on the way taken out."""
@@ -54,7 +51,7 @@ class Kink:
         if not self.program.branches:
             ahead, behind = self._beside(v)[1], self._beside(-v)[1]
 
-            def pull(node: Node, g: Any, values: Values) -> reverse.Shares:
+            def pull(node: Node, g: Array, values: Values) -> reverse.Shares:
                 if not node.op.kink and node.op is not WHERE:
                     return reverse.pull(node, g, values)
                 return reverse.pull(node, np.maximum(g, 0), ahead) + reverse.pull(node, np.minimum(g, 0), behind)
@@ -65,22 +62,19 @@ class Kink:
     def _conventions(self) -> list[Array]:
         """The gradients with every tie in a maximum or minimum going to the first argument, or to the second."""
 
-        def ties_to(winner: int) -> reverse.Pull:
-            def pull(node: Node, g: Any, values: Values) -> reverse.Shares:
-                if not node.op.bound:
-                    return reverse.pull(node, g, values)
-                x, y = arguments(node, values)
-                shares = zip(node.args, (2 * (winner == 0), 2 * (winner == 1)), strict=True)
-                return [
-                    share
-                    for arg, weight in shares
-                    for share in reverse.pull(node, np.where(x == y, weight * g, g), values)
-                    if share[0] is arg
-                ]
+        def ties_to(winner: int, node: Node, g: Array, values: Values) -> reverse.Shares:
+            if not node.op.bound:
+                return reverse.pull(node, g, values)
+            x, y = arguments(node, values)
+            shares = []
+            for i, arg in enumerate(node.args):
+                weight = 2 if i == winner else 0  # the rule gives each side half of a tie
+                pulled = reverse.pull(node, np.where(x == y, weight * g, g), values)
+                shares += [(receiver, share) for receiver, share in pulled if receiver is arg]
+            return shares
 
-            return pull
-
-        return [reverse.gradient(self.program, self.values, pull) for pull in (reverse.pull, ties_to(0), ties_to(1))]
+        pulls: list[reverse.Pull] = [reverse.pull, partial(ties_to, 0), partial(ties_to, 1)]
+        return [reverse.gradient(self.program, self.values, pull) for pull in pulls]
 
     def agrees_with_convention(self) -> bool:
         """A quick test that the middle slopes, which the reverse pass took, are the mathematics' own."""
@@ -99,22 +93,17 @@ class Kink:
             finding.truth, finding.tolerance, finding.wrong = np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool)
             return
         # What moving this little does to a smooth entry, and so the least that counts as a jump
-        drift = np.abs(
-            reverse.gradient(*self._beside(directions[1], 3)) - reverse.gradient(*self._beside(directions[1]))
-        )
-        size = np.abs(limits).max(axis=0)
-        tolerance = (
-            np.where(np.isfinite(finding.tolerance), finding.tolerance, 0) + 1e-9 * size + 16 * np.nan_to_num(drift)
-        )
+        further, near = (reverse.gradient(*self._beside(directions[1], times)) for times in (3, 1))
+        drift, size = np.nan_to_num(np.abs(further - near)), np.abs(limits).max(axis=0)
+        tolerance = np.where(np.isfinite(finding.tolerance), finding.tolerance, 0) + 1e-9 * size + 16 * drift
         # With few distinct values, an entry's slopes can be equal by chance. Its own axis shows if it is kinked.
         accused = outside(given, limits.mean(axis=0), tolerance) & (np.ptp(limits, axis=0) <= tolerance)
         axes = [scale * (np.arange(n) == j) + 1e-3 * directions[1] for j in np.flatnonzero(accused)[:MAX_AXES]]
         limits = np.vstack([limits, self._limits(axes)])
         middle, width = limits.mean(axis=0), np.ptp(limits, axis=0)
         kinked = width > tolerance
-        finding.truth = np.where(
-            np.abs(middle - finding.truth) <= np.where(kinked, width, tolerance), finding.truth, middle
-        )
+        is_valid = np.abs(middle - finding.truth) <= np.where(kinked, width, tolerance)
+        finding.truth = np.where(is_valid, finding.truth, middle)
         finding.wrong = outside(given, finding.truth, tolerance) & (~kinked | ~np.isfinite(given))
         finding.tolerance = np.where(kinked, np.inf, tolerance)
         if not kinked.any():

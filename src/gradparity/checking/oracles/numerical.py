@@ -41,10 +41,8 @@ class Surroundings:
 
     def direction(self, entries: Array) -> Array:
         """Random weights, none near zero, so that every entry counts."""
-        n = len(entries)
-        return np.asarray(
-            self.point.scale[entries] * self.rng.uniform(0.5, 1, n) * (2 * self.rng.integers(2, size=n) - 1)
-        )
+        sizes = self.point.scale[entries] * self.rng.uniform(0.5, 1, len(entries))
+        return np.asarray(sizes * (2 * self.rng.integers(2, size=len(entries)) - 1))
 
     def _along(self, entries: Array, weights: Array) -> Callable[[float], float]:
         x, v = self.point.x, np.zeros(len(self.point.x))
@@ -72,27 +70,29 @@ class Surroundings:
 
 
 class NumericalOracle:
+    own_eps = EPS
+
     def __init__(self, objective: Objective, rng: np.random.Generator) -> None:
         self.objective, self.rng = objective, rng
         self.used_complex_step = False
-        self._located = 0
+        self.located = 0
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         n = len(point.x)
         finding = Finding(point, given, np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool))
-        examination = _Examination(self, Surroundings(self.objective, point, self.rng), finding, slack, roughness)
+        measure = _Measurements(self, finding, slack, roughness)
         for block in self.objective.blocks:
             entries = np.arange(block.span.start, block.span.stop)
             if block.size <= SMALL or (point.name == OWN and n <= SMALL_AT_OWN_POINT):
                 for entry in entries:
-                    examination.entry(entry)
+                    measure.entry(entry)
             elif block.name in given.misshapen or not np.isfinite(given.flat[entries]).all():
                 unreadable = entries[~np.isfinite(given.flat[entries])]
                 for entry in self.rng.choice(unreadable, min(SAMPLE, len(unreadable)), replace=False):
-                    examination.entry(entry)
+                    measure.entry(entry)
             else:
                 for group in _by_size(entries, given.flat[entries] * point.scale[entries]):
-                    examination.group(group)
+                    measure.group(group)
         return finding
 
 
@@ -103,16 +103,12 @@ def _by_size(entries: Array, effects: Array) -> Iterator[Array]:
     return (entries[level == value] for value in np.unique(level))
 
 
-class _Examination:
-    def __init__(
-        self,
-        oracle: NumericalOracle,
-        around: Surroundings,
-        finding: Finding,
-        slack: Array,
-        roughness: Callable[[], Array],
-    ) -> None:
-        self.oracle, self.around, self.finding = oracle, around, finding
+class _Measurements:
+    """Fills in the finding at one point."""
+
+    def __init__(self, oracle: NumericalOracle, finding: Finding, slack: Array, roughness: Callable[[], Array]) -> None:
+        self.oracle, self.finding = oracle, finding
+        self.around = Surroundings(oracle.objective, finding.point, oracle.rng)
         self.g, self.slack, self.roughness = finding.given.flat, slack, roughness
 
     def probe(self, entries: Array, weights: Array, quick: bool = False) -> tuple[Probe, Line]:
@@ -194,8 +190,8 @@ class _Examination:
                 finding.probes.append(probe)
             elif _sides(line) is None:
                 finding.probes.append(probe)
-                if self.oracle._located < 6:  # a few points' worth of entries is all that a diagnosis needs
-                    self.oracle._located += 1
+                if self.oracle.located < 6:  # a few points' worth of entries is all that a diagnosis needs
+                    self.oracle.located += 1
                     self._locate(probe)
                 if not finding.wrong[entries].any():
                     finding.wrong[entries] = True

@@ -25,33 +25,30 @@ class Rounding:
         self.used = (self.used + 211 + size) % 1009 if size == 1 else int(self.rng.integers(1009))
         return self.pool[self.used : self.used + size].reshape(shape)
 
-    def _nudged(self, value: Any, eps: float, terms: float = 1) -> Any:
+    def _nudged(self, value: Array, eps: float, terms: float = 1) -> Any:
         """A result summed from many terms has gathered more roundings."""
         return value * (1 + NUDGE * eps * max(1.0, terms) ** 0.5 * self._normal(value.shape, value.size))
 
     def spread(self, program: Program, values: Values, truth: Array, eps: float, samples: int) -> Array:
         """For each entry, the largest change that one rounding everywhere caused."""
 
-        def forward(node: Node, args: list[Any]) -> Any:
+        def forward(node: Node, args: list[Array]) -> Any:
             if not node.active:
                 return values[node]  # the same branches
             value = compute(node, args)
-            return value if node.op.exact else self._nudged(value, eps, _terms(node, args, value))
+            if node.op.exact:
+                return value
+            terms = 1 if node.op.elementwise else np.size(args[0]) / max(value.size, 1)
+            return self._nudged(value, eps, terms)
 
-        def backward(node: Node, g: Any, moved: Values) -> reverse.Shares:
+        def backward(node: Node, g: Array, moved: Values) -> reverse.Shares:
             if node.op.exact:
                 return reverse.pull(node, g, values)  # the same side of every kink
-            return [
-                (arg, self._nudged(share, eps, np.size(g) / max(share.size, 1)))
-                for arg, share in reverse.pull(node, g, moved)
-            ]
+            shares = reverse.pull(node, g, moved)
+            return [(arg, self._nudged(share, eps, np.size(g) / max(share.size, 1))) for arg, share in shares]
 
         widest = np.zeros(len(truth))
         for _ in range(samples):
             moved = program.run([self._nudged(values[p], eps) for p in program.params], forward)
             widest = np.maximum(widest, np.abs(reverse.gradient(program, moved, backward) - truth))
         return np.asarray(np.nan_to_num(widest, nan=np.inf, posinf=np.inf) / NUDGE)
-
-
-def _terms(node: Node, args: list[Any], value: Any) -> float:
-    return 1 if node.op.elementwise else np.size(args[0]) / max(value.size, 1)

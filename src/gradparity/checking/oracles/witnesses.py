@@ -13,6 +13,7 @@ from gradparity.checking.finding import Finding, outside
 from gradparity.checking.oracles.exact import unflatten
 from gradparity.checking.report import Report
 from gradparity.shared.autodiff.operations.piecewise import WHERE
+from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.types import Array
 
@@ -47,11 +48,7 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
             report.silent[name] = "it needs a trace"
             continue
         try:
-            built = replay(name, program)
-            with built.adapter.scope():
-                value, grads = built.value_and_grad(built.tensors(unflatten(program, finding.point.x)))
-                theirs = np.concatenate([built.adapter.array(g).ravel() for g in grads], dtype=float)
-                their_loss = float(built.adapter.array(value))
+            their_loss, theirs = _replayed(name, program, finding.point.x)
         except InputError as error:
             report.silent[name] = str(error).rstrip(".")
             continue
@@ -64,9 +61,8 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
         # A framework has a convention of its own only at a kink, or where a branch that is not chosen is NaN.
         has_convention = finding.kinks or (np.isnan(theirs).any() and any(n.op is WHERE for n in program.varying))
         if differs and not (has_convention and np.isclose(their_loss, finding.point.loss, rtol=1e-4)):
-            report.silent[name] = (
-                "our replay of the loss in it differs from NumPy, which is no fault of the framework's"
-            )
+            reason = "our replay of the loss in it differs from NumPy, which is no fault of the framework's"
+            report.silent[name] = reason
             continue
         for block, error_size in relative_errors(found, finding, theirs).items():
             report.errors[block][name] = error_size
@@ -74,17 +70,20 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
             dissenters.append(name)
         else:
             report.oracles.append(name)
-    named = conventions(node.op.name for node in finding.kinks)
+    named = " ".join(conventions(node.op.name for node in finding.kinks))
     if dissenters:
-        why = " ".join(named) or " ".join(conventions([WHERE.name]))
-        report.notes.append(
-            f"Automatic differentiation in {' and '.join(dissenters)} is not the mathematics' answer here. {why}"
-        )
-    elif (
-        frameworks
-        and finding.kinks
-        and len({tuple(row.get(name) for row in report.errors.values()) for name in frameworks}) > 1
-    ):
+        who, why = " and ".join(dissenters), named or " ".join(conventions([WHERE.name]))
+        report.notes.append(f"Automatic differentiation in {who} is not the mathematics' answer here. {why}")
+    elif finding.kinks:
         spread = max(np.ptp([row[name] for name in frameworks if name in row] or [0]) for row in report.errors.values())
         if spread > 1e-6:
-            report.notes.append(f"The frameworks pick different valid slopes here. {' '.join(named)}")
+            report.notes.append(f"The frameworks pick different valid slopes here. {named}")
+
+
+def _replayed(framework: str, program: Program, x: Array) -> tuple[float, Array]:
+    """The loss and its gradient, as this framework works them out from the trace."""
+    built = replay(framework, program)
+    with built.adapter.scope():
+        value, grads = built.value_and_grad(built.tensors(unflatten(program, x)))
+        gradient = np.concatenate([built.adapter.array(g).ravel() for g in grads], dtype=float)
+        return float(built.adapter.array(value)), gradient
