@@ -53,7 +53,8 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
             report.silent[name] = str(error).rstrip(".")
             continue
         except Exception as error:  # each framework has its own kinds, and its failure is not the user's
-            report.silent[name] = f"it cannot run this trace ({type(error).__name__}: {str(error).splitlines()[0]})"
+            first_line = "".join(str(error).splitlines()[:1])
+            report.silent[name] = f"it cannot run this trace ({type(error).__name__}: {first_line})"
             continue
         if not finding.measured:
             found.traced.measure(finding)
