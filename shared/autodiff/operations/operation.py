@@ -35,6 +35,7 @@ class Operation:
     joins: bool = False  # its first argument is a list of arrays
     selects: bool = False  # its last argument chooses which entries count
     finds_gaps: bool = False  # it treats NaN as a missing value
+    reduces: bool = False  # its options are an axis and keepdims
     totals: bool = False  # it adds up whole arrays
     signs: tuple[int, ...] = ()  # it adds its arguments, with these signs
     straight: bool = False  # its graph in each argument alone is a straight line

@@ -9,7 +9,7 @@ def reduction(name: str, rule: str, tex: str, module: str = "np", **traits: Any)
     traits.setdefault("torch", f"torch.{name}(x, axes(x, axis), keepdims)")
     traits.setdefault("tensorflow", f"tf.reduce_{name}(x, axis, keepdims)")
     forward = f"{module}.{name}(x, axis=axis, keepdims=keepdims)"
-    return Operation(name, "x, axis, keepdims", forward, (rule,), rf"\bar x_i = {tex}", **traits)
+    return Operation(name, "x, axis, keepdims", forward, (rule,), rf"\bar x_i = {tex}", reduces=True, **traits)
 
 
 TIED = "np.sum(x == spread(out, x, axis)) > np.size(out)"

@@ -178,7 +178,7 @@ def reads_values(rule: str) -> bool:
 
 def keeps_axes(node: Node) -> bool:
     """Whether it is a reduction such as x.max(1, keepdims=True)."""
-    return node.op.args.endswith("keepdims") and bool(node.args[-1])
+    return node.op.reduces and bool(node.args[-1])
 
 
 def summed_to(source: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> str:

@@ -92,9 +92,14 @@ class Trial:
     def is_linear(self) -> bool:
         """A backward pass is linear in its upstreams, and a product in its direction. A value beside it stays."""
 
+        stored = list(self.stored.values()) if self.result is None else []
+
         def arrays(factor: float) -> list[Array]:
             try:
-                found = map(trees.as_array, trees.leaves(self._run(factor)).values())
+                result = self._run(factor)
+                if result is None:
+                    result = [self.places[label].get() for label in stored]
+                found = map(trees.as_array, trees.leaves(result).values())
                 return [array.copy() for array in found if array is not None]
             finally:
                 self.scene.sandbox.reset()

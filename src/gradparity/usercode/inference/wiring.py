@@ -245,7 +245,8 @@ class _Wiring:
         trial, scene = self.trial, self.scene
         # What is returned outranks a variable that only happens to be called dx, and an argument used as scratch.
         reads = {n: r for n, r in self.own.items() if not (returned and n in trial.moved and n in scene.arguments)}
-        if trial.result is None and trial.form.calls and (trial.moved or not reads):  # a step may leave some alone
+        may_be_a_step = self.kind in (GRADIENT, VJP) and trial.result is None and bool(trial.form.calls)
+        if may_be_a_step and (trial.moved or not reads):  # a step may leave some alone
             reads = {name: trial.reads_of(name, name) for name in self.stated.wrt if name in trial.after} | reads
         reads |= returned
         outermost = [name for name in reads if not is_within(name, [other for other in reads if other != name])]
