@@ -1,0 +1,64 @@
+"""Every row of the operation table has the right value and the right slope."""
+
+import numpy as np
+import pytest
+
+import gradparity as gp
+from gradparity.backends.replay.base_replay import replay
+from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.operations import OPERATIONS
+from tests.support.expressions import EXPRESSIONS, X, as_loss, slopes, traced
+from tests.support.installed import FRAMEWORKS, require
+
+
+def test_the_expressions_use_the_whole_table():
+    used = {node.op.name for expression in EXPRESSIONS for node in traced(as_loss(expression)).varying}
+    assert used >= OPERATIONS.keys()
+
+
+@pytest.mark.parametrize("backend", ["numpy", *FRAMEWORKS])
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_value_and_gradient(expression, backend):
+    require(backend)
+    loss = as_loss(expression)
+    program = traced(loss)
+    values = program.run([X])
+    value, gradient = values[program.output], reverse.gradient(program, values)
+    assert value == pytest.approx(loss(X.copy()), rel=1e-12)
+    if backend == "numpy":
+        steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
+        differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in steps]
+        np.testing.assert_allclose(gradient, differences, rtol=1e-6, atol=1e-7)
+    else:
+        built = replay(backend, program)
+        with built.adapter.scope():
+            theirs, (their_gradient,) = built.value_and_grad(built.tensors([X]))
+            assert float(theirs) == pytest.approx(value, rel=1e-12)
+            np.testing.assert_allclose(built.adapter.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
+
+
+@pytest.mark.parametrize(("x", "true"), [([0.0, 2, 3], [6, 0, 0]), ([0.0, 0, 3], [0, 0, 0]), ([1.0, 2, 3], [6, 3, 2])])
+def test_a_product_with_zeros(x, true):
+    assert slopes(lambda x: np.prod(x), np.array(x)).tolist() == true
+
+
+@pytest.mark.parametrize("rank", range(4))
+def test_a_determinant_at_any_rank(rank):
+    rng = np.random.default_rng(rank)
+    x = np.stack([np.eye(3)[:, :rank] @ rng.normal(size=(rank, 3)), X])
+    # Each row's cofactors are the cross product of the other two rows.
+    true = np.cross(np.roll(x, -1, 1), np.roll(x, -2, 1))
+    np.testing.assert_allclose(slopes(lambda x: np.linalg.det(x).sum(), x), true, atol=1e-14)
+
+
+def test_a_singular_matrix_and_a_batch_of_one_are_judged_by_the_trace():
+    def cofactors(M):
+        return np.array([[M[1, 1], -M[1, 0]], [-M[0, 1], M[0, 0]]])
+
+    B = np.random.default_rng(0).normal(size=(4, 3, 2))
+    for loss, gradient, at in [
+        (lambda M: np.linalg.det(M), cofactors, np.ones((2, 2))),
+        (lambda W: np.sum((B @ W[None]) ** 2), lambda W: (2 * B.mT @ (B @ W)).sum(0), np.ones((2, 5))),
+    ]:
+        assert gp.check(loss, gradient, at).verdict == "correct"
+        np.testing.assert_allclose(slopes(loss, at), gradient(at))
