@@ -4,10 +4,24 @@ import numpy as np
 import pytest
 
 import gradparity as gp
-from tests.support.expressions import (
-    X,
-)
+from gradparity.backends.replay.base_replay import replay
+from gradparity.shared.autodiff import reverse
+from tests.support.expressions import EXPRESSIONS, X, as_loss, traced
 from tests.support.installed import FRAMEWORKS, require
+
+
+@pytest.mark.parametrize("backend", FRAMEWORKS)
+@pytest.mark.parametrize("expression", EXPRESSIONS)
+def test_value_and_gradient(expression, backend):
+    require(backend)
+    program = traced(as_loss(expression))
+    values = program.run([X])
+    built = replay(backend, program)
+    with built.adapter.scope():
+        value, (gradient,) = built.value_and_grad(built.tensors([X]))
+        value, gradient = float(value), built.adapter.array(gradient).ravel()
+    assert value == pytest.approx(values[program.output], rel=1e-12)
+    np.testing.assert_allclose(gradient, reverse.gradient(program, values), rtol=1e-11, atol=1e-13)
 
 
 @pytest.mark.parametrize("backend", FRAMEWORKS)

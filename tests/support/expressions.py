@@ -1,5 +1,7 @@
 """Expressions that between them use every operation, and all that the tracer follows."""
 
+import math  # noqa: F401  (the expressions use it)
+
 import numpy as np
 import scipy.linalg as sl  # noqa: F401  (the expressions use it)
 import scipy.special as sp  # noqa: F401  (the expressions use it)
@@ -36,6 +38,19 @@ def written_to_integers(x):
     counts = np.zeros((3, 3), int)
     counts[1:] = 5 * x[1:] - 2
     return counts
+
+
+def filled_and_copied(x):
+    filled, copied = np.empty(3), np.zeros((3, 3))
+    filled.fill(x[0, 1])
+    np.copyto(copied, x[2] ** 2)
+    return filled * copied
+
+
+def counted_at(x):
+    counts = np.zeros(3)
+    np.add.at(counts, [0, 0, 2], 1.0)
+    return counts * x
 
 
 EXPRESSIONS = [
@@ -78,6 +93,20 @@ EXPRESSIONS = [
     "sl.solve(x + 2 * np.eye(3), A[0], transposed=True) + sl.solve(x @ x.T + np.eye(3), A[0], assume_a='pos')",
     "np.full((2, 3), x[0]) * np.full(len(x), x[1, 1]) + np.full(3, 5 * x[0, 0], int) * x[2]",
     "x * np.sum(x > 0.3, dtype=bool) + x.sum(0, dtype=float)",
+    "np.square(x) + np.positive(x) * np.real(x) + np.conjugate(x) * x.real + np.fabs(x - 0.5) + np.float_power(x, 1.5)",
+    "x * np.logical_and(x > 0.2, x < 0.7) + x**2 * np.logical_or(x < 0.2, x > 0.7) + x**3 * np.logical_not(x > 0.5)",
+    "np.min(x, 0) + np.amax(x, 1) ** 2 + np.add.reduce(x) + np.logaddexp.reduce(x, 1) + x * np.isnan(x + GAPS)",
+    "np.fliplr(x) * np.flipud(x) + np.rot90(x) ** 2 + np.tril(x, -1) + x.transpose() * x.transpose(0, 1)",
+    "np.expand_dims(x[0], 1) * np.broadcast_to(x[1], (3, 3)) + np.take(x, [2, 2, 0], axis=1) + np.take(x, 5)",
+    "np.array_split(x, 2)[0].sum(0) * np.hsplit(x, 3)[2] + np.vsplit(x, [1])[1][1] ** 2",
+    "np.asanyarray(x) * np.ascontiguousarray(x.T) + np.copy(x) ** 3",
+    "np.linalg.matmul(x, x) + np.linalg.outer(x[0], x[1]) + np.linalg.tensordot(x, x**2, axes=1)",
+    "np.linalg.trace(np.stack([x, x**2, x**3])) * np.linalg.diagonal(np.stack([x, x**2]))",
+    "sl.norm(x) + sl.norm(x, 1, axis=0) + sl.inv(x + np.eye(3)) + sl.det(x)",
+    "sp.expm1(x) * sp.log1p(x) + sp.exp2(x)",
+    "np.asmatrix(x + np.eye(3)).I.A * np.asmatrix(x).A",
+    "filled_and_copied(x)",
+    "counted_at(x)",
     "written_through_views(x)",
     "overwritten(x)",
 ]

@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 import gradparity as gp
-from gradparity.backends.replay.base_replay import replay
 from gradparity.shared.autodiff import reverse
 from gradparity.shared.autodiff.operations import OPERATIONS
 from tests.support.expressions import EXPRESSIONS, X, as_loss, slopes, traced
-from tests.support.installed import FRAMEWORKS, require
 
 
 def test_the_expressions_use_the_whole_table():
@@ -16,25 +14,15 @@ def test_the_expressions_use_the_whole_table():
     assert used >= OPERATIONS.keys()
 
 
-@pytest.mark.parametrize("backend", ["numpy", *FRAMEWORKS])
 @pytest.mark.parametrize("expression", EXPRESSIONS)
-def test_value_and_gradient(expression, backend):
-    require(backend)
+def test_value_and_gradient(expression):
     loss = as_loss(expression)
     program = traced(loss)
     values = program.run([X])
-    value, gradient = values[program.output], reverse.gradient(program, values)
-    assert value == pytest.approx(loss(X.copy()), rel=1e-12)
-    if backend == "numpy":
-        steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
-        differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in steps]
-        np.testing.assert_allclose(gradient, differences, rtol=1e-6, atol=1e-7)
-    else:
-        built = replay(backend, program)
-        with built.adapter.scope():
-            theirs, (their_gradient,) = built.value_and_grad(built.tensors([X]))
-            assert float(theirs) == pytest.approx(value, rel=1e-12)
-            np.testing.assert_allclose(built.adapter.array(their_gradient).ravel(), gradient, rtol=1e-11, atol=1e-13)
+    assert values[program.output] == pytest.approx(loss(X.copy()), rel=1e-12)
+    steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
+    differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in steps]
+    np.testing.assert_allclose(reverse.gradient(program, values), differences, rtol=1e-6, atol=1e-7)
 
 
 @pytest.mark.parametrize(("x", "true"), [([0.0, 2, 3], [6, 0, 0]), ([0.0, 0, 3], [0, 0, 0]), ([1.0, 2, 3], [6, 3, 2])])
