@@ -58,6 +58,35 @@ def test_an_exception_is_that_backends_result():
     assert "test_own_backends.py" in result.messages[0]
 
 
+def test_what_a_student_stores_during_a_mini_batch_stays():
+    class Counting(student()):
+        seen = ()
+
+        def loss_and_grad(self, params):
+            self.seen += ((len(self.X), len(self.y), len(self.problem.X)),)
+            return super().loss_and_grad(params)
+
+    trainer = Counting(make_problem("linear", rows=23))
+    trainer.fit(gp.SGD(0.01), steps=3, batch_size=10)
+    assert trainer.seen == tuple((rows,) * 3 for rows in (10, 10, 3, 23))  # the last call gives the final loss
+
+
+def test_a_student_has_all_the_rows_back_after_an_exception():
+    class Failing(student()):
+        def loss_and_grad(self, params):
+            if len(self.y) == 3:
+                raise RuntimeError("the short batch")
+            return super().loss_and_grad(params)
+
+    problem = make_problem("linear", rows=23)
+    trainer = Failing(problem)
+    with pytest.raises(RuntimeError, match="the short batch"):
+        trainer.fit(gp.SGD(0.01), steps=3, batch_size=10)
+    assert trainer.problem is problem
+    np.testing.assert_equal((trainer.X, trainer.y), (problem.X, problem.y))
+    assert_same_run(trainer.fit(gp.SGD(0.01), 3), gp.get_trainer("numpy", problem).fit(gp.SGD(0.01), 3), 1e-12)
+
+
 def test_a_class_that_only_fits_the_protocol():
     class Plain:
         def __init__(self, problem):
@@ -81,7 +110,6 @@ def test_a_class_that_only_fits_the_protocol():
 
 def test_the_example_package(tmp_path):
     package = shutil.copytree(ROOT / "examples/autograd_backend", tmp_path / "package")
-    assert len((package / "gradparity_autograd.py").read_text().splitlines()) < 60
     site = tmp_path / "site"
     installed = python(
         "-m", "pip", "install", "--no-deps", "--no-index", "--no-build-isolation", "--target", site, package

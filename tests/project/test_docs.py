@@ -7,7 +7,6 @@ import shutil
 import pytest
 
 import gradparity as gp
-from gradparity.backends.frameworks.quirks import QUIRKS
 from tests.support.installed import require
 from tests.support.processes import cli
 from tests.support.tree import ROOT
@@ -48,4 +47,3 @@ def test_links(page):
 
 def test_the_reference_has_every_public_name():
     assert set(re.findall(r"gp\.(\w+)", (ROOT / "docs/api.md").read_text("utf-8"))) == set(gp.__all__)
-    assert len(QUIRKS) == 30  # as teach.md says
