@@ -31,6 +31,7 @@ KINDS = {
     "integer-gradient-buffer": ("dtype", None),
     "softmax-diagonal-only": ("path", None),
 }
+ONLY_A_TRACE_SHOWS = {"broadcast", "path"}
 every_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
 
 
@@ -50,13 +51,20 @@ def test_the_cases_with_no_trace(case):
     report = gp.check(opaque(case["loss"]), case["grad"], case["params"])
     assert "trace" in report.silent
     assert report.verdict == ("correct" if case["correct"] else "wrong"), report
-    assert all(cause.kind in (KINDS[case["kind"]][0], "unknown") for cause in report.causes)
+    if case["correct"]:
+        assert not report.causes
+    else:
+        kind, factor = KINDS[case["kind"]]
+        expected = ("unknown" if kind in ONLY_A_TRACE_SHOWS else kind, factor if kind == "factor" else None)
+        assert {(cause.kind, cause.factor) for cause in report.causes} == {expected}
 
 
 @every_case
 def test_the_cases_on_the_frameworks(case):
     require(*FRAMEWORKS)
-    assert set(gp.check(case["loss"], case["grad"], case["params"], backends="all").oracles) >= set(FRAMEWORKS)
+    report = gp.check(case["loss"], case["grad"], case["params"], backends="all")
+    assert set(report.oracles) >= set(FRAMEWORKS)
+    assert report.verdict == ("correct" if case["correct"] else "wrong"), report
 
 
 @pytest.mark.parametrize("seed", [*range(60), 1804, 2692, 3380, 4609])  # ties, and saturated units

@@ -7,10 +7,7 @@ import pytest
 from tests.support.tree import ROOT
 
 NOTEBOOKS = sorted((ROOT / "examples/notebooks").glob("*.py"))
-
-
-def test_there_are_five():
-    assert len(NOTEBOOKS) == 5
+assert NOTEBOOKS, "with none, the test below would be skipped in silence"
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)

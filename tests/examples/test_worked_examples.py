@@ -1,5 +1,6 @@
 """Classic results, on every backend."""
 
+import re
 import runpy
 
 import numpy as np
@@ -15,6 +16,17 @@ from tests.support.tree import ROOT
 def backend(request):
     require(request.param)
     return request.param
+
+
+@pytest.fixture
+def printed_by(capsys, monkeypatch):
+    monkeypatch.setattr(gp, "installed_backends", lambda: ["numpy"])  # the other tests here cover the rest
+
+    def run(script):
+        runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
+        return capsys.readouterr().out
+
+    return run
 
 
 def test_line_through_two_points(backend):
@@ -83,10 +95,12 @@ def test_two_class_softmax_is_logistic(backend):
         ("two_features", "b = -0.75037464"),
         ("diverging_rate", "0.0427"),
         ("iris_petals", "mean validation accuracy 0.9"),
-        ("softmax_is_logistic", "e-1"),
     ],
 )
-def test_example_scripts(script, shown, capsys, monkeypatch):
-    monkeypatch.setattr(gp, "installed_backends", lambda: ["numpy"])  # the tests above cover the others
-    runpy.run_path(str(ROOT / "examples" / f"{script}.py"))
-    assert shown in capsys.readouterr().out
+def test_example_scripts(script, shown, printed_by):
+    assert shown in printed_by(script)
+
+
+def test_the_softmax_script_finds_no_gap(printed_by):
+    gaps = re.findall(r"by ([\de+-]+)", printed_by("softmax_is_logistic"))
+    assert [float(gap) for gap in gaps] == pytest.approx([0, 0], abs=1e-14)

@@ -1,5 +1,6 @@
 """The pages, in a real browser."""
 
+import ast
 import os
 import shutil
 
@@ -14,6 +15,7 @@ from gradparity.teaching.quirks import observing
 from tests.support.installed import FRAMEWORKS, require
 from tests.support.processes import cli
 from tests.support.timings import fake_results
+from tests.support.tree import ROOT
 
 EVIL = "</pre></title><script>document.title='owned'</script>$x^$"
 
@@ -88,9 +90,12 @@ def test_stepping_shows_the_analytic_adjoints(visit):
         assert forward in first
         assert forward not in second
         assert backward in second
-    assert all(
-        text in page.inner_text("main") for text in ("X.T @ (p - y) / n", "jax.value_and_grad", "tf.GradientTape")
-    )
+    lessons = page.locator("h2:has-text('source') + .columns pre").all_inner_texts()
+    for backend, lesson in zip(("numpy", *FRAMEWORKS), lessons, strict=True):
+        methods = {node.name: ast.dump(node) for node in ast.parse(lesson).body}
+        assert list(methods) == ["logits", "softmax", "objective", "gradient"]
+        file = ast.parse((ROOT / f"backends/{backend}_backend.py").read_text("utf-8"))
+        assert set(methods.values()) <= set(map(ast.dump, ast.walk(file)))
 
 
 def test_the_blamed_step_is_marked_and_text_stays_text(visit, tmp_path):

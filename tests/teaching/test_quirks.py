@@ -30,5 +30,5 @@ def test_quirk(name):
 def test_the_command_and_a_snippet_by_itself():
     require("jax")
     rows = json.loads(cli("quirks", "--backends=jax", "--json").stdout)["quirks"]
-    assert len(rows) >= 25
+    assert [row["name"] for row in rows] == [quirk.name for quirk in QUIRKS]
     assert python("-c", rows[0]["answers"]["jax"]["snippet"]).stdout == "1.0\n"

@@ -387,7 +387,7 @@ def test_an_exception_shows_the_users_line():
     def gradient(w):
         return X @ X @ w
 
-    with pytest.raises(gp.InputError, match=r"(?s)ValueError.*test_check_forms.py:\d+, in gradient\s+return X @ X @ w"):
+    with pytest.raises(gp.InputError, match=r"(?s)ValueError.*test_forms.py:\d+, in gradient\s+return X @ X @ w"):
         gp.check(lambda w: w.sum(), gradient, W)
 
 

@@ -1,5 +1,7 @@
 """Derived source stands alone, and is right."""
 
+import ast
+
 import numpy as np
 import pytest
 from scipy import special
@@ -28,10 +30,15 @@ def test_every_operation(expression):
     assert gp.check(loss, standalone(gp.derive(loss, POINT)), POINT).verdict == "correct"
 
 
-@pytest.mark.parametrize("seed", [seed for seed in range(0, 40, 2) if random_case(seed).well_scaled])
+@pytest.mark.parametrize("seed", range(0, 40, 2))
 def test_random_losses(seed):
     case = random_case(seed)
-    assert gp.check(case.loss, standalone(gp.derive(case.loss, case.params)), case.params).ok
+    if "through_bytes" in case.source:
+        with pytest.raises(gp.InputError):
+            gp.derive(case.loss, case.params)
+    else:
+        report = gp.check(case.loss, standalone(gp.derive(case.loss, case.params)), case.params)
+        assert report.verdict == "correct", report
 
 
 def cross_entropy(X, y, W, b, reg):
@@ -45,7 +52,11 @@ def test_other_rows_and_hyperparameters_with_the_users_names():
     W, b = RNG.normal(size=(4, 3)), np.zeros(3)
     source = gp.derive(cross_entropy, RNG.normal(size=(6, 4)), np.arange(6) % 3, W, b, 0.1)
     assert not source.notes
-    assert all(word in source for word in ("dscores", "dprobs", "return dW, db", "# X.dot(W) + b"))
+    function = next(node for node in ast.parse(str(source)).body if getattr(node, "name", "") == "gradient")
+    assigned = {ast.unparse(node.targets[0]) for node in function.body if isinstance(node, ast.Assign)}
+    assert assigned >= {"scores", "probs", "dscores", "dprobs"}
+    assert ast.unparse(function.body[-1]) == "return (dW, db)"
+    assert f"# X.dot(W) + b (test_derived_source.py:{cross_entropy.__code__.co_firstlineno + 2})" in source
     for rows in (1, 17):
         X, y = RNG.normal(size=(rows, 4)), RNG.integers(3, size=rows)
         assert gp.check(cross_entropy, standalone(source), X, y, W, b, 0.7).verdict == "correct"

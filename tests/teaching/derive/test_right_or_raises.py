@@ -8,6 +8,7 @@ import scipy.special as sp  # noqa: F401  (the losses use it)
 
 import gradparity as gp
 
+# The losses are fed gaps and zeros on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
