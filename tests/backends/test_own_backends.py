@@ -120,9 +120,8 @@ def test_the_example_package(tmp_path):
 
     assert cli("compare", "iris", "--backends=autograd", **here).returncode == 0
     assert json.loads(cli("backends", "--json", **here).stdout)["backends"]["autograd"]["version"] == "0.1.0"
-    cells = json.loads(cli("bench", "--quick", "--size=30x2x2", "--backends=autograd", "--json", **here).stdout)[
-        "cells"
-    ]
+    timed = cli("bench", "--quick", "--size=30x2x2", "--samples=3", "--backends=autograd", "--json", **here)
+    cells = json.loads(timed.stdout)["cells"]
     assert [(cell["backend"], cell["rank"]) for cell in cells] == [("autograd", 1)]
 
     suite = ("-m", "pytest", "-q", "-x", "test_autograd_backend.py")

@@ -96,8 +96,8 @@ def test_the_default_mode_is_held_against_the_best_one(monkeypatch, capsys):
 def test_scaling_compares_ten_times_the_rows(monkeypatch, capsys):
     pytest.importorskip("resource")
 
-    def fresh(function, backend, rows):
-        step, memory = function(backend, rows // 1000)
+    def fresh(function, backend, rows, *shape):
+        step, memory = function(backend, rows // 1000, *shape)
         assert step > 0
         assert memory >= 0
         return rows, 2.0
