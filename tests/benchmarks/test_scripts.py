@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+import gradparity as gp
 from gradparity.benchmarks import checker, random_losses, targets
 from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import EVERY_ENTRY, ONE_DIRECTION, PEERS
@@ -106,3 +107,16 @@ def test_scaling_compares_ten_times_the_rows(monkeypatch, capsys):
     monkeypatch.setattr(targets, "fresh", fresh)
     targets.scaling()
     assert capsys.readouterr().out == "numpy: ten times the rows take 10.0x; memory 2.00x, then 2.00x\n"
+
+
+def test_reading_is_timed_on_a_table_that_is_read_whole(monkeypatch, capsys):
+    read = []
+
+    def read_data(path):
+        read.append(gp.read_data(path))
+        return read[-1]
+
+    monkeypatch.setattr(targets, "read_data", read_data)
+    targets.reading(rows=60, columns=4, repeats=1)
+    assert [(data.model, data.X.shape) for data in read] == [("linear", (60, 3)), ("softmax", (60, 3))]
+    assert re.findall(r"(\w+) target: .*x pandas", capsys.readouterr().out) == ["number", "text"]
