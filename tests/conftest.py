@@ -11,7 +11,7 @@ pytest.register_assert_rewrite("tests.support", "gradparity.testing")
 # Each is "start of the message:category:module that it is blamed on".
 OTHER_LIBRARIES_WARNINGS = [
     # The tracer follows np.matrix because users' code has it. So the tests' own losses build one, and NumPy objects.
-    r"the matrix subclass is not the recommended way:PendingDeprecationWarning:(tests\..*|numpy\.matrixlib\.defmatrix)$",
+    r"the matrix subclass is not the recommended:PendingDeprecationWarning:(tests\..*|numpy\.matrixlib\.defmatrix)$",
     # The first torch.compile imports a module of torch's that still uses torch.jit.
     r"`torch\.jit\.script_method` is deprecated:DeprecationWarning:torch\.jit\._script$",
 ]
