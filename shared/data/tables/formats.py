@@ -6,12 +6,9 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from gradparity.shared.arrays import require_memory
 from gradparity.shared.data.tables import delimited, workbooks
@@ -21,27 +18,30 @@ from gradparity.shared.errors import InputError
 
 
 def parquet(path: Path, options: ReadOptions) -> Table:
+    try:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+    except ModuleNotFoundError:
+        raise InputError(
+            'Parquet needs pyarrow: run pip install ".[parquet]" in a clone of gradparity, or pip install pyarrow.'
+        ) from None
     stored = pq.read_table(path)
     frame = stored.to_pandas()
     indexes = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(indexes) if indexes else frame
-    header = list(map(str, frame.columns))
-    table = Table.of(frame, header)
-    for name in _categories(path, stored.schema).intersection(header):
-        table.frame[name] = table.frame[name].astype("category")
-    unnamed = [name for name in header if re.fullmatch(r"__index_level_\d+__", name)]  # where pandas's record was lost
-    return replace(table, index_names=(*map(str, indexes), *unnamed))
+    frame = frame.reset_index(indexes)
+    frame.columns = list(map(str, frame.columns))
+    unnamed = [name for name in frame if re.fullmatch(r"__index_level_\d+__", name)]  # where pandas's record was lost
 
-
-def _categories(path: Path, schema: Any) -> set[str]:
-    """A category of numbers comes back as plain numbers. Only the records of pandas and Arrow say what it was."""
-    columns = (schema.pandas_metadata or {}).get("columns", [])
-    names = {str(column["name"]) for column in columns if column["pandas_type"] == "categorical"}
+    # A category of numbers comes back as plain numbers. Only the records of pandas and Arrow say what it was.
+    described = (stored.schema.pandas_metadata or {}).get("columns", [])
+    categories = {str(column["name"]) for column in described if column["pandas_type"] == "categorical"}
     records = pq.read_metadata(path).metadata if path.is_file() else None  # a table may be a folder of parts
     if records and b"ARROW:schema" in records:
         original = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(records[b"ARROW:schema"])))
-        names.update(field.name for field in original if pa.types.is_dictionary(field.type))
-    return names
+        categories.update(field.name for field in original if pa.types.is_dictionary(field.type))
+    for name in categories.intersection(frame.columns):
+        frame[name] = frame[name].astype("category")
+    return replace(Table.of(frame, list(frame.columns)), index_names=(*map(str, indexes), *unnamed))
 
 
 def _is_target(name: str) -> bool:
@@ -60,7 +60,8 @@ def archive(path: Path, options: ReadOptions) -> Table:
                 "It holds pickled objects, which could run code. Save numbers and text as plain arrays."
             ) from None
     shapes = {name: np.shape(array) for name, array in arrays.items()}
-    if not all(len(shape) in (1, 2) for shape in shapes.values()) or len({shape[0] for shape in shapes.values()}) != 1:
+    are_tables = all(len(shape) in (1, 2) for shape in shapes.values())
+    if not are_tables or len({shape[0] for shape in shapes.values()}) != 1:
         raise InputError(f"Its arrays must have one or two axes and the same number of rows; they are {shapes}.")
     targets = list(filter(_is_target, arrays))
     if options.target is None and len(targets) > 1:

@@ -27,8 +27,7 @@ class ReadOptions:
         for option, mark in (("--sep", self.sep), ("--decimal", self.decimal), ("--thousands", self.thousands)):
             if mark is not None and len(mark) != 1:
                 raise InputError(f"{option} takes one character; got {mark!r}.")
-        for option, mark in (("--decimal", self.decimal), ("--thousands", self.thousands)):
-            if mark is not None and (mark.isalnum() or mark in "+-"):
+            if mark is not None and option != "--sep" and (mark.isalnum() or mark in "+-"):
                 raise InputError(f"{option} takes a mark, and not a digit, a letter or a sign; got {mark!r}.")
         if self.decimal is not None and self.decimal == self.thousands:
             raise InputError(f"--decimal and --thousands must differ; both are {self.decimal!r}.")

@@ -1,8 +1,6 @@
 """A file as a Dataset: choose the columns, encode the text ones, and pick the model."""
 
-import os
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,7 +17,6 @@ from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array
 
-BLOCK = 4096
 MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
 
 
@@ -44,19 +41,21 @@ def from_table(name: str, table: Table, options: ReadOptions) -> Dataset:
     table = blanks.trimmed(table, options.drop_missing)
     notes = list(table.notes)
     chosen, categorical = _chosen(table, options, notes)
-    frame = table.frame
-    marks = numerals.marks_of((frame[key] for key in chosen if key not in categorical), table.sep, options)
+    texts = (table.text_of(key) for key in chosen if key not in categorical)
+    marks = numerals.marks_of(texts, table.sep, options)
+    if table.shortcut and table.shortcut.decimal != marks.decimal:
+        return from_table(name, table.shortcut.undo(), options)
     if marks.evidence:
         notes.append(f"Numbers were read with a decimal comma, since {marks.evidence}.")
     found = [
-        columns.read(" ".join(key.split()), frame[key], key in categorical, marks, options.drop_missing)
+        columns.read(" ".join(key.split()), table.frame[key], key in categorical, marks, options.drop_missing)
         for key in chosen
     ]
-    found, rows = _complete_rows(found, frame.index.to_numpy(), notes)
+    found, rows = _complete_rows(found, table.frame.index.to_numpy(), notes)
     *inputs, output = [labels.settled(column, rows, options.keep_case, notes) for column in found]
     X, names = _encoded(inputs, notes)
     y = output.values.copy() if output.labels is None else output.labels[output.values]
-    return Dataset(name, _model(output.values, output.labels is None), X, y, names, output.name, tuple(notes))
+    return Dataset(name, _model(output), X, y, names, output.name, tuple(notes))
 
 
 def _chosen(table: Table, options: ReadOptions, notes: list[str]) -> tuple[list[str], set[str]]:
@@ -90,26 +89,25 @@ def _chosen(table: Table, options: ReadOptions, notes: list[str]) -> tuple[list[
 
 def _complete_rows(found: list[Column], rows: Array, notes: list[str]) -> tuple[list[Column], Array]:
     """The columns, and the rows' numbers, without the rows that have a missing value."""
-    dropped = np.zeros(len(rows), bool)
-    for column in found:
-        if column.missing is not None:
-            dropped |= column.missing
+    dropped = np.any([column.missing for column in found], axis=0)
     if not dropped.any():
         return found, rows
     if dropped.all():
         raise InputError("Every row has a missing value.")
     notes.append(f"Left out for missing values: {dropped.sum():,} of the rows, from row {rows[dropped][0]} on.")
-    return [replace(column, values=column.values[~dropped], missing=None) for column in found], rows[~dropped]
+    kept = ~dropped
+    return [replace(column, values=column.values[kept], missing=column.missing[kept]) for column in found], rows[kept]
 
 
 def _encoded(inputs: list[Column], notes: list[str]) -> tuple[Array, tuple[str, ...]]:
     """The features side by side, with a column of ones and zeros for each label of a text one."""
-    n, widths = len(inputs[0].values), [1 if column.labels is None else len(column.labels) for column in inputs]
-    widest = inputs[int(np.argmax(widths))].name
-    advice = f"{widest!r} has {max(widths):,} different labels. If it is an ID, leave it out of --features."
-    require_memory(
-        f"{n:,} rows of {sum(widths):,} features", 40 * n * sum(widths), advice if max(widths) > 1 else "Use fewer."
-    )
+    n = len(inputs[0].values)
+    widths = [1 if column.labels is None else len(column.labels) for column in inputs]
+    advice = "Use fewer."
+    if max(widths) > 1:
+        widest = inputs[np.argmax(widths)].name
+        advice = f"{widest!r} has {max(widths):,} different labels. If it is an ID, leave it out of --features."
+    require_memory(f"{n:,} rows of {sum(widths):,} features", 40 * n * sum(widths), advice)
     parts: list[Array] = []
     names: list[str] = []
     for column, width in zip(inputs, widths, strict=True):
@@ -125,24 +123,14 @@ def _encoded(inputs: list[Column], notes: list[str]) -> tuple[Array, tuple[str, 
             parts += list(column.values == np.arange(width)[:, None])
             names += [f"{column.name}={label}" for label in column.labels]
             notes.append(f"{column.name} is text, and is one-hot encoded: {listed(column.labels.tolist())}.")
-    return _side_by_side(parts), tuple(names)
-
-
-def _side_by_side(parts: list[Array]) -> Array:
-    """Columns turn into rows quickly only inside the cache, so this goes a block of rows at a time."""
-    X = np.empty((len(parts[0]), len(parts)))
-
-    def fill(starts: Array) -> None:
-        for start in starts:
-            X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(fill, np.array_split(np.arange(0, len(X), BLOCK), min(4, os.cpu_count() or 1))))
+    X = np.stack(parts, axis=1, dtype=float)
     X.flags.writeable = False  # so that a Problem need not copy it
-    return X
+    return X, tuple(names)
 
 
-def _model(y: Array, numeric: bool) -> str:
-    if numeric and ((y != np.round(y)).any() or len(np.unique(y)) > min(MOST_CLASSES, max(2, len(y) / 2))):
+def _model(target: Column) -> str:
+    values = np.unique(target.values)
+    most_classes = min(MOST_CLASSES, max(2, len(target.values) / 2))
+    if target.labels is None and (len(values) > most_classes or (values % 1).any()):
         return "linear"
-    return "logistic" if len(np.unique(y)) == 2 else "softmax"
+    return "logistic" if len(values) == 2 else "softmax"

@@ -2,10 +2,10 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import openpyxl
 import pandas as pd
+from openpyxl.worksheet.worksheet import Worksheet
 
 from gradparity.shared.data.tables import heading
 from gradparity.shared.data.tables.read_options import ReadOptions
@@ -21,13 +21,13 @@ def read(path: Path, options: ReadOptions) -> Table:
         if options.sheet is None and len(sheets) > 1:
             notes.append(f"The sheet {name!r} was read, since no other holds a table.")
         cells = _cells(sheets[name])
-    sample = cells.iloc[options.skip_rows :].head(heading.SAMPLE_ROWS).fillna("").astype(str).to_numpy().tolist()
-    top = heading.find(sample, options.skip_rows, options.header)
+    sample = cells.iloc[options.skip_rows :].head(heading.SAMPLE_ROWS).to_numpy(na_value="")
+    top = heading.find([list(map(str, row)) for row in sample], options.skip_rows, options.header)
     data = cells.iloc[top.first_data_row - 1 :].infer_objects()
     return Table.of(data, top.names, top.first_data_row).noting(*notes, *top.notes)
 
 
-def _only_table(sheets: dict[str, Any]) -> str:
+def _only_table(sheets: dict[str, Worksheet]) -> str:
     """A sheet with one column, such as a page of notes, cannot hold both a feature and a target."""
     tables = []
     for name, sheet in sheets.items():
@@ -39,11 +39,10 @@ def _only_table(sheets: dict[str, Any]) -> str:
     return next(iter(tables or sheets))
 
 
-def _cells(sheet: Any, most_rows: int | None = None) -> Any:
+def _cells(sheet: Worksheet, most_rows: int | None = None) -> pd.DataFrame:
     sheet.reset_dimensions()  # the size that a file declares may be wrong
     rows = []
-    for stored in sheet.iter_rows(max_row=most_rows, values_only=True):
-        cells = list(stored)
+    for cells in map(list, sheet.iter_rows(max_row=most_rows, values_only=True)):
         while cells and cells[-1] is None:  # formatting can run far past the data
             cells.pop()
         rows.append(cells)
