@@ -17,6 +17,7 @@ from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array
 
+BLOCK = 4096
 MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
 
 
@@ -123,7 +124,9 @@ def _encoded(inputs: list[Column], notes: list[str]) -> tuple[Array, tuple[str, 
             parts += list(column.values == np.arange(width)[:, None])
             names += [f"{column.name}={label}" for label in column.labels]
             notes.append(f"{column.name} is text, and is one-hot encoded: {listed(column.labels.tolist())}.")
-    X = np.stack(parts, axis=1, dtype=float)
+    X = np.empty((n, len(parts)))
+    for start in range(0, n, BLOCK):  # columns turn into rows quickly only inside the cache
+        X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
     X.flags.writeable = False  # so that a Problem need not copy it
     return X, tuple(names)
 
