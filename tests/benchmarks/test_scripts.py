@@ -1,6 +1,7 @@
 """The scripts behind the documented figures run at a tiny size, and count what they say that they count."""
 
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -120,3 +121,10 @@ def test_reading_is_timed_on_a_table_that_is_read_whole(monkeypatch, capsys):
     targets.reading(rows=60, columns=4, repeats=1)
     assert [(data.model, data.X.shape) for data in read] == [("linear", (60, 3)), ("softmax", (60, 3))]
     assert re.findall(r"(\w+) target: .*x pandas", capsys.readouterr().out) == ["number", "text"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the peak is inherited on Linux")
+def test_the_parents_peak_does_not_hide_a_fits_memory():
+    np.ones(6 * 10**7).sum()
+    _, memory = targets.fresh(targets._step_and_peak, "numpy", 200_000, 20, 5)
+    assert memory > 1

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 import gradparity as gp
 from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.random_losses import outcome
+from gradparity.checking.oracles import witnesses
 from tests.support.installed import FRAMEWORKS, require
 from tests.support.opacity import both_oracles, opaque
 
@@ -258,3 +259,14 @@ def test_assert_gradient_and_the_notebook_view():
     report = gp.check(lambda p: p[name] ** 2, lambda p: p, {name: 1.0})
     assert "<script>" not in report._repr_html_()
     assert "\x1b" not in str(report)
+
+
+def test_a_framework_that_fails_without_a_message_is_only_silent(monkeypatch):
+    def fail(name, program):
+        raise NotImplementedError
+
+    monkeypatch.setattr(witnesses, "replay", fail)
+    monkeypatch.setattr(witnesses, "requested", lambda backends: ["torch"])
+    report = gp.check(lambda w: np.sum(w**2), lambda w: 2 * w, np.ones(3), backends="torch")
+    assert report.verdict == "correct"
+    assert "NotImplementedError" in report.silent["torch"]

@@ -440,3 +440,24 @@ def test_a_forgotten_return_is_wrong_if_it_was_asked_for():
 
     report = gp.check(Forgetful(), None, X, wrt=("x", "U"))
     assert [(cause.kind, cause.param) for cause in report.causes] == [("missing", "x")]
+
+
+@pytest.mark.parametrize("stated", [{}, {"wrt": "w"}, {"wrt": "w", "derivative": "gradient"}])
+@pytest.mark.parametrize("in_a_loop", [False, True])
+@pytest.mark.parametrize(("factor", "verdict"), [(2, "correct"), (1, "wrong")])
+def test_a_stored_gradient_has_one_verdict_whatever_is_stated(stated, in_a_loop, factor, verdict):
+    class Model:
+        w = np.array([0.5, -1.0])
+
+        def loss(self, X, y):
+            return np.sum((X @ self.w - y) ** 2)
+
+        def backward(self, X, y):
+            self.dw = np.zeros(2)
+            for rows in [[i] for i in range(len(X))] if in_a_loop else [slice(None)]:
+                self.dw += factor * X[rows].T @ (X[rows] @ self.w - y[rows])
+
+    rng, model = np.random.default_rng(0), Model()
+    model.w = model.w.copy()
+    report = gp.check(model.loss, model.backward, rng.normal(size=(5, 2)), rng.normal(size=5), **stated)
+    assert (report.verdict, report.derivative) == (verdict, "gradient")

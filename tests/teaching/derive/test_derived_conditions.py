@@ -1,5 +1,7 @@
 """Derived source holds for other sizes and branches, or says that it does not."""
 
+import math
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -127,3 +129,15 @@ def test_other_layers_are_refused(traced, other):
     assert gp.check(layered, gradient, traced, W, wrt="params").ok
     with pytest.raises(ValueError, match="holds only for params"):
         gradient(other, W)
+
+
+def test_math_isclose_keeps_its_own_tolerances():
+    def loss(w, lam):
+        if math.isclose(lam, 0, abs_tol=0.1):
+            return np.sum(w**2)
+        return np.sum(w**2) + lam * np.sum(w**4)
+
+    w = np.array([1.0, 2.0])
+    with pytest.raises(ValueError, match="branch"):
+        gp.derive(loss, w, 0.5, wrt="w").function(w, 0.05)
+    assert np.allclose(gp.derive(loss, w, 0.05, wrt="w").function(w, 0.06), 2 * w)
