@@ -7,7 +7,7 @@ import scipy.special
 
 from gradparity.shared.tracing import trace
 from gradparity.shared.tracing.following import followed
-from gradparity.shared.tracing.tape import Followed, UntraceableError
+from gradparity.shared.tracing.tape import UntraceableError
 from tests.support.expressions import EXPRESSIONS, as_loss, slopes, traced
 
 CUBE = np.random.default_rng(0).uniform(0.5, 1.5, (3, 3, 3))
@@ -15,8 +15,8 @@ CUBE = np.random.default_rng(0).uniform(0.5, 1.5, (3, 3, 3))
 
 def test_the_expressions_use_all_that_is_followed(monkeypatch):
     table = followed()
-    assert {scipy.linalg.solve, scipy.special.expit} <= table.functions.keys()
-    unused = {*table.functions, *table.attributes}
+    assert {scipy.linalg.solve, scipy.special.expit} <= table.keys()
+    unused = {*table, *trace.ATTRIBUTES}
 
     def noting(key, rule):
         def noted(*args, **options):
@@ -25,9 +25,10 @@ def test_the_expressions_use_all_that_is_followed(monkeypatch):
 
         return noted
 
-    functions = {function: noting(function, rule) for function, rule in table.functions.items()}
-    attributes = {name: noting(name, rule) for name, rule in table.attributes.items()}
-    monkeypatch.setattr(trace, "followed", lambda: Followed(functions, attributes))
+    functions = {function: noting(function, rule) for function, rule in table.items()}
+    attributes = {name: noting(name, rule) for name, rule in trace.ATTRIBUTES.items()}
+    monkeypatch.setattr(trace, "followed", lambda: functions)
+    monkeypatch.setattr(trace, "ATTRIBUTES", attributes)
     for expression in EXPRESSIONS:
         traced(as_loss(expression))
     assert unused == set()
