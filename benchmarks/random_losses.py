@@ -116,7 +116,7 @@ def grad(p):
 def outcome(seed: int) -> tuple[str, Report]:
     """One of right, caught, below resolution, inconclusive; or FALSE ALARM, MISS or COARSE."""
     case = random_case(seed)
-    report = check(case.loss, case.grad, case.params, seed=seed)
+    report = check(case.loss, case.grad, case.params, fix=False, seed=seed)
     if report.verdict == "inconclusive":
         return "inconclusive", report
     if case.fault is None:

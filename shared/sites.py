@@ -61,6 +61,11 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
     return [step for step in dis.get_instructions(code) if step.opname not in ("PRECALL", "EXTENDED_ARG")]
 
 
+@lru_cache(maxsize=256)
+def _positions(code: CodeType) -> list[tuple[int | None, ...]]:
+    return list(code.co_positions())
+
+
 @dataclass(frozen=True, slots=True)
 class Site:
     """One instruction of the user's code, and the call that led there."""
@@ -79,7 +84,7 @@ class Site:
 
     @property
     def span(self) -> tuple[int | None, ...]:
-        return list(self.code.co_positions())[self.offset // 2]
+        return _positions(self.code)[self.offset // 2]
 
     @property
     def line(self) -> int:

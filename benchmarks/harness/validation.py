@@ -71,7 +71,9 @@ class LossValidator:
                 self.has_gradient = read.has_gradient
             self.report = None
             if self.has_gradient:
-                self.report = check(script.loss, script.grad, *script.args, **vars(script.stated), **script.kwargs)
+                self.report = check(
+                    script.loss, script.grad, *script.args, fix=False, **vars(script.stated), **script.kwargs
+                )
 
     def validate(self, contender: Contender, process: Process) -> None:
         if contender != YOURS:

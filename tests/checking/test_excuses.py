@@ -113,7 +113,7 @@ def test_a_solvers_tolerance_is_no_mistake_and_hides_none(root):
         return 2 * root(a) / (3 * root(a) ** 2 + 1)
 
     assert gp.check(lambda a: root(a) ** 2, slope, 3.0).ok
-    assert gp.check(lambda a: root(a) ** 2 + 1e-3 * a, slope, 3.0).verdict == "wrong"
+    assert gp.check(lambda a: root(a) ** 2 + 1e-3 * a, slope, 3.0, fix=False).verdict == "wrong"
 
 
 def test_an_integrators_tolerance_is_no_mistake():
@@ -121,7 +121,7 @@ def test_an_integrators_tolerance_is_no_mistake():
         return scipy.integrate.solve_ivp(lambda t, s: [-k * s[0], -s[0] - k * s[1]], (0, 1), [1, 0], rtol=1e-6).y[:, -1]
 
     assert gp.check(lambda k: solved(k)[0], lambda k: solved(k)[1], 0.7).ok
-    assert gp.check(lambda k: solved(k)[0], lambda k: 1.001 * solved(k)[1], 0.7).verdict == "wrong"
+    assert gp.check(lambda k: solved(k)[0], lambda k: 1.001 * solved(k)[1], 0.7, fix=False).verdict == "wrong"
 
 
 def test_a_constant_written_to_ten_digits_is_no_mistake_and_hides_none():
@@ -323,7 +323,7 @@ def test_a_broadcast_is_noted_even_if_the_gradient_is_true_to_it():
     ],
 )
 def test_a_factor_is_not_tied_to_what_merely_equals_it(loss, gradient, summary):
-    assert gp.check(loss, gradient, W).summary == summary
+    assert gp.check(loss, gradient, W, fix=False).causes[0].message == summary
 
 
 def test_an_operation_whose_slope_is_one_is_not_blamed():
@@ -378,7 +378,7 @@ def test_an_iteration_that_stops_on_its_objective(slip, verdict):
             old, z = new, z - 0.2 * (S @ z - w)
         return new, z
 
-    assert gp.check(lambda w: solve(w)[0], lambda w: slip * w - solve(w)[1], W).verdict == verdict
+    assert gp.check(lambda w: solve(w)[0], lambda w: slip * w - solve(w)[1], W, fix=False).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -427,4 +427,4 @@ def test_code_that_casts_back_is_not_said_to_pass_in_float64():
 
 def test_a_factor_with_two_possible_reasons_is_given_none():
     report = gp.check(lambda w: np.mean(np.sin(X @ w / 20)), lambda w: X.T @ np.cos(X @ w / 20) / 20, W)
-    assert report.summary == "dw is 20.0 x the true gradient."
+    assert report.causes[0].message == "dw is 20.0 x the true gradient."

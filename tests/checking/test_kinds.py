@@ -261,9 +261,8 @@ def test_a_cause_in_a_jacobian_owes_nothing_to_our_weights():
     def jacobian(y):
         return np.array([[-0.04, 1e4 * y[2], 1e4 * y[1]], [0, -6e7 * y[1], 0], [0, 6e7 * y[1], 0]])
 
-    assert gp.check(rates, jacobian, np.array([1.0, 0, 0])).summary.startswith(
-        "In the Jacobian, the term `0.04 * y[0]`"
-    )
+    (cause,) = gp.check(rates, jacobian, np.array([1.0, 0, 0])).causes
+    assert cause.message.startswith("In the Jacobian, the term `0.04 * y[0]`")
 
 
 def test_a_dropped_direction_is_no_flipped_sign():

@@ -164,7 +164,7 @@ def test_the_mathematics_wins_where_kinks_cancel():
     np.testing.assert_allclose(report.expected, X.T @ (0.5 - T), rtol=1e-9)
     assert "two kinks cancel" in str(report)
     assert not set(report.oracles) & set(FRAMEWORKS)
-    as_autodiff = gp.check(stable_logistic, lambda w: X.T @ (expit(X @ w) * w.any() - T), 0 * W)
+    as_autodiff = gp.check(stable_logistic, lambda w: X.T @ (expit(X @ w) * w.any() - T), 0 * W, fix=False)
     assert as_autodiff.verdict == "wrong"
 
 
@@ -246,14 +246,14 @@ def test_a_librarys_gradient(size):
     ],
 )
 def test_causes(loss, grad, kind, words):
-    report = gp.check(loss, grad, W)
+    report = gp.check(loss, grad, W, fix=False)
     assert [cause.kind for cause in report.causes] == [kind], report
     assert words in report.summary
 
 
 def test_assert_gradient_and_the_notebook_view():
     assert gp.assert_gradient(squares, dsquares, W).ok
-    with pytest.raises(AssertionError, match=r"WRONG  dw is -1.0 x the true gradient"):
+    with pytest.raises(AssertionError, match=r"WRONG  dw first goes wrong at \S+ dw is -1.0 x the true gradient"):
         gp.assert_gradient(squares, lambda w: -dsquares(w), W)
     name = "<script>\x1b"
     report = gp.check(lambda p: p[name] ** 2, lambda p: p, {name: 1.0})

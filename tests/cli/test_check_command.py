@@ -1,6 +1,8 @@
 """`gradparity check`, run as users run it."""
 
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -14,7 +16,7 @@ from tests.support.tree import ROOT
     [
         ("line_fit", 1, "da and db are 5.0 x the true gradient"),
         ("softmax_with_epsilon", 0, "APPROXIMATE"),
-        ("svm", 1, "db is right. In dW, the term `reg * (W**2).sum()` (svm.py:10) counts half"),
+        ("svm", 1, "dW first goes wrong at svm.py:17. In dW, the term `reg * (W**2).sum()` (svm.py:10) counts half"),
         ("small_network", 0, "CORRECT"),
     ],
 )
@@ -48,3 +50,26 @@ def test_a_bad_file(tmp_path, source, words):
     assert done.returncode == 2
     assert words in done.stderr
     assert "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+def test_the_diff_is_a_patch_and_the_file_is_left_alone(tmp_path, ending):
+    source = (ROOT / "examples/gradients/rnn.py").read_text().replace("carry = W @ da", "carry = W @ da  # ∂h")
+    saved = source.replace("\n", ending).encode()
+    (tmp_path / "rnn.py").write_bytes(saved)
+    command = [sys.executable, "-m", "gradparity", "check", "rnn.py", "--diff"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (done.returncode, (tmp_path / "rnn.py").read_bytes()) == (1, saved)
+    subprocess.run(["git", "apply", "-p0", "-"], cwd=tmp_path, input=done.stdout, check=True)
+    assert (tmp_path / "rnn.py").read_bytes() == saved.replace(b"carry = W @", b"carry = W.T @")
+    again = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert (again.returncode, again.stdout) == (0, b"")
+
+
+def test_the_fix_survives_asking_a_framework_and_can_be_turned_off():
+    require("jax")
+    file = ROOT / "examples/gradients/rnn.py"
+    document = json.loads(cli("check", file, "--backends=jax", "--json").stdout)
+    assert (document["fix"]["line"], document["oracles"][-1]) == ("rnn.py:24", "jax")
+    document = json.loads(cli("check", file, "--backends=none", "--no-fix", "--json").stdout)
+    assert (document["fix"], document["causes"][0]["line"]) == (None, "rnn.py:24")

@@ -335,7 +335,7 @@ def test_of_two_plain_numbers_the_value_comes_first_unless_a_name_says_otherwise
     integrated = gp.check(lambda x: (x**2, x**3 / 3), None, 0.7)
     assert integrated.verdict == "wrong"
     assert "would be right under another reading, with result 2 of the function as the value" in str(integrated)
-    assert "another reading" not in str(gp.check(lambda x: (np.sin(x), 2 * np.cos(x)), None, 2.0))
+    assert "another reading" not in str(gp.check(lambda x: (np.sin(x), 2 * np.cos(x)), None, 2.0).notes)
 
 
 def test_objects_and_random_state_end_as_they_began():

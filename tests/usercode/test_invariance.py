@@ -186,7 +186,9 @@ def verdicts(program, slip, seed, folder):
     found = []
     for stated in ({}, {"wrt": [names.get(name, name) for name in program.wrt.split()], "derivative": program.kind}):
         try:
-            found.append(gp.check(module.function, getattr(module, "derivative", None), *args, **stated).verdict)
+            found.append(
+                gp.check(module.function, getattr(module, "derivative", None), *args, fix=False, **stated).verdict
+            )
         except gp.InputError as error:
             found.append("question" if "more than one way" in str(error) else str(error))
     return (*found, path.read_text(), sizes)

@@ -1,14 +1,17 @@
 """`gp.check` and `gp.assert_gradient`."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from gradparity.checking.oracles import witnesses
 from gradparity.checking.report import Report
 from gradparity.checking.settling import settle
-from gradparity.shared.errors import InputError, whole_number
+from gradparity.shared.errors import InputError, real_number, whole_number
 from gradparity.usercode.inference.readings import Readings, staged
 from gradparity.usercode.inference.stated import Stated
+
+SEARCH_SECONDS = 3  # for a fix, unless three times the check is more
 
 
 def check(
@@ -19,6 +22,7 @@ def check(
     wrt: str | Sequence[str] | None = None,
     derivative: str | None = None,
     domain: Mapping[str, object] | None = None,
+    fix: bool | float = True,
     backends: str | Iterable[str] | None = None,
     seed: int = 0,
     **kwargs: object,
@@ -32,15 +36,25 @@ def check(
     Either is needed only where the code leaves a doubt, and an InputError then asks for it. `domain` maps a
     parameter to "positive", "probability", "simplex", "symmetric", "sphere" or (low, high).
     `backends` ("all", or names) also asks those frameworks.
+
+    A wrong report has the faulty line, and a fix if one is found. `fix=False` seeks none, and a number is the
+    seconds that the search may take.
     """
     __tracebackhide__ = True
     stated, frameworks = Stated.of(wrt, derivative, domain), witnesses.requested(backends)
     whole_number("seed", seed)
+    seconds = None if isinstance(fix, bool) else real_number("fix", fix, positive=True)
     try:
         with staged(loss, grad, args, kwargs) as scene:
+            start = time.process_time()
             judgement = settle(Readings(scene, stated), seed)
+            seconds = seconds or max(SEARCH_SECONDS, 3 * (time.process_time() - start))
             if judgement.examination is not None:
                 witnesses.consult(frameworks, judgement.examination, judgement.shown, judgement.report)
+            if judgement.report.verdict == "wrong":
+                from gradparity.checking.repair.mending import mend  # a right gradient need not load it
+
+                mend(judgement, scene.sandbox, seconds, edits=fix is not False)
     except InputError as error:
         raise error.with_traceback(None) from None  # our own frames would bury the user's line
     return judgement.report

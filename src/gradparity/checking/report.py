@@ -6,6 +6,8 @@ from typing import Any
 
 from gradparity.shared.text import plain, printable
 
+LOSS_AT_FAULT = "loss is at fault"
+
 
 @dataclass(frozen=True)
 class Cause:
@@ -16,7 +18,24 @@ class Cause:
     factor: float | None
     message: str
     place: str | None = None  # file:line of the operation that is blamed
+    line: str | None = None  # file:line of the faulty statement in the derivative's code
+    detail: str = field(default="", repr=False, compare=False)  # the numbers, if the message has no more than those
     operation: tuple[Any, ...] | None = field(default=None, repr=False, compare=False)  # its Site's code and offset
+
+    @property
+    def blames_the_loss(self) -> bool:
+        return LOSS_AT_FAULT in self.message
+
+
+@dataclass(frozen=True)
+class Fix:
+    """An edit of the derivative's source that has passed the whole check."""
+
+    line: str  # file:line; of the first, if there are several slips
+    diff: str  # unified
+    source: str = field(repr=False)  # the whole file or cell, mended
+    changed: tuple[str, ...] = field(repr=False)  # the lines that go and come, after - and +
+    outcome: str = field(repr=False)
 
 
 @dataclass(repr=False)
@@ -35,6 +54,7 @@ class Report:
     derivative: str = ""
     wrt: tuple[str, ...] = ()
     upstream: Any = None  # that a wrong backward pass was given
+    fix: Fix | None = None
 
     @property
     def ok(self) -> bool:
@@ -56,17 +76,24 @@ class Report:
 
     def to_dict(self) -> dict[str, Any]:
         """The report in strict JSON's types."""
-        public = ("kind", "param", "factor", "message", "place")
+        public = ("kind", "param", "factor", "message", "place", "line")
         causes = [{name: getattr(cause, name) for name in public} for cause in self.causes]
-        return dict(plain({**vars(self), "ok": self.ok, "causes": causes}))
+        fix = self.fix and {"line": self.fix.line, "diff": self.fix.diff, "source": self.fix.source}
+        return dict(plain({**vars(self), "ok": self.ok, "causes": causes, "fix": fix}))
 
     def __repr__(self) -> str:
-        return printable("\n  ".join([f"{self.verdict.upper()}  {self.summary}", *self.remarks]))
+        fix = [*(line.expandtabs(4) for line in self.fix.changed), self.fix.outcome] if self.fix else []
+        return printable("\n  ".join([f"{self.verdict.upper()}  {self.summary}", *fix, *self.remarks]))
 
     def _repr_html_(self) -> str:
         colour = {"wrong": "#d33", "inconclusive": "#b80"}.get(self.verdict, "#2a5")
         remarks = "".join(f"<li>{html.escape(line)}</li>" for line in self.remarks)
+        fix = ""
+        if self.fix:
+            changed = html.escape("\n".join(self.fix.changed))
+            fix = f"<pre>{changed}</pre>{html.escape(self.fix.outcome)}"
         return (
             f'<div style="border-left: 4px solid {colour}; padding-left: .8em">'
-            f'<b style="color: {colour}">{self.verdict.upper()}</b> {html.escape(self.summary)}<ul>{remarks}</ul></div>'
+            f'<b style="color: {colour}">{self.verdict.upper()}</b> {html.escape(self.summary)}'
+            f"{fix}<ul>{remarks}</ul></div>"
         )

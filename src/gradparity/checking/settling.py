@@ -68,6 +68,7 @@ def _name_another_reading(shown: Judgement, readings: Readings, seed: int) -> No
     claim, report, sandbox = shown.claim, shown.report, readings.scene.sandbox
     for inside in _domains(claim, sandbox):
         if _passes(inside, sandbox, seed):
+            shown.is_right_on_a_domain = True
             domain = dict(inside.domain)
             facts = [f"{name} is {d}" if d == "symmetric" else f"{name} is on the {d}" for name, d in domain.items()]
             report.summary += f" It is right as long as {listed(facts)}: if that always holds, pass domain={domain}."

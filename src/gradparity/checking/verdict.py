@@ -36,6 +36,7 @@ class Judgement:
     report: Report
     examination: Examination | None = None
     is_constant: bool = False  # the parameters do not enter the function
+    is_right_on_a_domain: bool = False
 
     @property
     def is_narrow(self) -> bool:

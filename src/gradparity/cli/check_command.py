@@ -1,6 +1,7 @@
 """`gradparity check`: judge the hand-derived gradient in a file."""
 
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 import gradparity as gp
 from gradparity.cli import choices, options, terminal
+from gradparity.shared.errors import InputError
 from gradparity.shared.text import printable
 
 
@@ -19,6 +21,8 @@ def command(
     domain: options.Domain = None,
     backends: options.Frameworks = "all",
     seed: Annotated[int, typer.Option(min=0, help="Seeds the points that are tried.")] = 0,
+    fix: Annotated[bool, typer.Option(help="Search for an edit that mends a wrong gradient.")] = True,
+    diff: Annotated[bool, typer.Option("--diff", help="Print only the fix, as a patch. FILE is not changed.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Check a hand-derived gradient, and name the mistake.
@@ -27,21 +31,31 @@ def command(
     """
     from gradparity.usercode.inference import scripts
 
+    if diff and (as_json or not fix):
+        raise InputError("--diff prints the fix alone, and cannot go with --json or --no-fix.")
     with scripts.load(code.where(file, derivative, domain)) as script:
 
-        def check(frameworks: list[str]) -> gp.Report:
+        def check(frameworks: list[str], fix: bool) -> gp.Report:
             keywords = vars(script.stated) | script.kwargs
-            return gp.check(script.loss, script.grad, *script.args, backends=frameworks, seed=seed, **keywords)
+            return gp.check(script.loss, script.grad, *script.args, fix=fix, backends=frameworks, seed=seed, **keywords)
 
         wanted = choices.frameworks(backends)
-        report = check([])
-        if wanted and "trace" in report.oracles:  # their imports take seconds, and they need a trace
+        report = check([], fix)
+        if wanted and not diff and "trace" in report.oracles:  # their imports take seconds, and they need a trace
             with terminal.progress() as say:
                 say(report.verdict + ", so far; asking the frameworks too")
                 broken = terminal.load_what_works(wanted, say, required=backends != "all")
-            report = check([name for name in wanted if name not in broken])
+            witnessed = check([name for name in wanted if name not in broken], fix=False)
+            if witnessed.verdict == report.verdict:  # the search need not run twice
+                witnessed.summary, witnessed.causes, witnessed.fix = report.summary, report.causes, report.fix
+                witnessed.notes = list(dict.fromkeys(report.notes + witnessed.notes))
+            report = witnessed
             report.silent |= broken
-    if as_json:
+    if diff:
+        terminal.remark(str(report))
+        patch = report.fix.diff if report.fix else ""
+        sys.stdout.buffer.write((printable(patch.expandtabs(4)) if sys.stdout.isatty() else patch).encode())
+    elif as_json:
         terminal.print_json(report.to_dict())
     else:
         show(report)
@@ -51,6 +65,11 @@ def command(
 def show(report: "gp.Report") -> None:
     out = terminal.console()
     out.print(terminal.coloured(report.verdict.upper(), report.verdict), "", printable(report.summary), soft_wrap=True)
+    if report.fix:
+        for line in report.fix.changed:
+            colour = "green" if line.startswith("+") else "red"
+            out.print(f"  {printable(line.expandtabs(4))}", style=colour, soft_wrap=True)
+        out.print(f"  {report.fix.outcome}", soft_wrap=True)
     if report.errors:
         heading, rows = "relative error against", []
         for name, errors in report.errors.items():

@@ -123,7 +123,7 @@ def _diagnosis(problem: Problem, trainer: Trainer, params: Params) -> str:
     """What the checker says is the mistake in a backend's gradient, or "" if it has nothing to add."""
     objective = problem.kind.traceable(problem.X, problem.y, problem.l2, problem.reduction == "mean")
     try:
-        report = check(objective, lambda params: trainer.loss_and_grad(params)[1], params)
+        report = check(objective, lambda params: trainer.loss_and_grad(params)[1], params, fix=False)
     except InputError:
         return ""
     if report.verdict != "wrong":

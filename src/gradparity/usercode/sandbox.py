@@ -74,7 +74,7 @@ class _Holder:
 class Sandbox:
     def __init__(self, roots: object, watchdog: Watchdog, widen: bool = False) -> None:
         """With `widen`, the copies of float32 and float16 arrays are float64."""
-        self.roots, self.watchdog, self._widen = roots, watchdog, widen
+        self.roots, self.watchdog, self.widens = roots, watchdog, widen
         self._holders: list[_Holder] = []
         self._generators: list[tuple[Function, Function, object]] = []  # each one's getter, setter and first state
         self._reached: dict[int, object] = {}
@@ -162,7 +162,7 @@ class Sandbox:
             lent = value.copy()
         elif type(value) is _CACHED:  # what a cache holds cannot be swapped, so a second one hands out copies
             lent = lru_cache(**value.cache_parameters())(wraps(value)(lambda *a, **k: _private(value(*a, **k))))
-        elif self._widen and isinstance(value, np.generic) and _is_narrow(value):
+        elif self.widens and isinstance(value, np.generic) and _is_narrow(value):
             lent = np.float64(value)
         if lent is not value:
             self._lent[id(value)] = lent

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradparity.checking.diagnosis.evidence import Evidence
+from gradparity.checking.report import LOSS_AT_FAULT
 from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.autodiff.operations.arithmetic import DIVIDE, MULTIPLY, NEGATIVE, POWER, SQUARE
 from gradparity.shared.autodiff.operations.linear_algebra import INNER
@@ -120,7 +121,7 @@ def _scaling(node: Node) -> Iterator[tuple[str, float, str]]:
         elif n > 2 and equal(divisor, 2 * n):
             yield from _averaging(node, n, _count(node, n))
         elif n > 2 and not divides and any(equal(c, k * n) for k in (0.5, 1)):
-            words = f"{_count(node, n)}: the loss is at fault. It multiplies by {n} in {node.quote()}; {HALF_M}"
+            words = f"{_count(node, n)}: the {LOSS_AT_FAULT}. It multiplies by {n} in {node.quote()}; {HALF_M}"
             yield "precedence", 1 / n**2, words
         if not (n > 1 and equal(divisor, n)) and not equal(c, n / max(n - 1, 1)):
             what = "division by" if divides else "factor"

@@ -11,7 +11,7 @@ from gradparity.checking.diagnosis.evidence import SLACK, Evidence, solve
 from gradparity.checking.diagnosis.flows import Flow
 from gradparity.checking.diagnosis.untraced import GRADIENT, cause
 from gradparity.checking.oracles.exact import unflatten
-from gradparity.checking.report import Cause
+from gradparity.checking.report import LOSS_AT_FAULT, Cause
 from gradparity.shared.autodiff import kernels, reverse
 from gradparity.shared.autodiff.operations import INPUT, Operation
 from gradparity.shared.autodiff.operations.moving import INDEX
@@ -64,7 +64,7 @@ def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
         return []
     node, (a, b) = culprit
     message = (
-        f"The loss is at fault: {node.quote()} combines shapes {a} and {b} into a table of shape {node.value.shape}. "
+        f"The {LOSS_AT_FAULT}: {node.quote()} combines shapes {a} and {b} into a table of shape {node.value.shape}. "
         f"{GRADIENT} is right for the intended loss; reshape one to match the other."
     )
     return cause("broadcast", block, message, node=node)

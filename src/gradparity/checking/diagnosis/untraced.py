@@ -22,7 +22,7 @@ GRADIENT = "\0"  # stands for dW, or for "dW and db"
 def cause(kind: str, block: Block, message: str, factor: float | None = None, node: Node | None = None) -> list[Cause]:
     if node is None or node.site is None:
         return [Cause(kind, block.name, factor, message)]
-    return [Cause(kind, block.name, factor, message, node.site.place, (node.site.code, node.site.offset))]
+    return [Cause(kind, block.name, factor, message, node.site.place, operation=(node.site.code, node.site.offset))]
 
 
 def _with(finding: Finding, block: Block, values: Array) -> Array:
@@ -222,5 +222,6 @@ def unknown(evidence: Evidence, block: Block) -> list[Cause]:
         quoted = worst(evidence.subject, finding, block)
         if quoted:
             where = "" if finding is evidence.examination.failures[0] else f" at {finding.point.name}"
-            return cause("unknown", block, f"{message} The worst entries{where}: {quoted}.")
+            detail = f"The worst entries{where}: {quoted}."
+            return [Cause("unknown", block.name, None, f"{message} {detail}", detail=detail)]
     return cause("unknown", block, f"{message} The error is too small in each entry to place.")

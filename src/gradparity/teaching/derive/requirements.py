@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Tensor
 from gradparity.teaching.derive.fingerprints import attribute_names, fingerprint
 from gradparity.teaching.derive.preconditions import form_of
-from gradparity.teaching.derive.spelling import PLAIN, filled, function_name, has_literal, literal, tidied
+from gradparity.teaching.derive.spelling import PLAIN, function_name, has_literal, literal, tidied
 
 MAX_SHOWN = 80  # characters of a list that is compared as text
 

@@ -1,6 +1,5 @@
 """Spell a program's values and rules as Python source. Rules are text, and only here are they spliced or searched."""
 
-import ast
 import builtins
 import keyword
 import re
@@ -12,6 +11,7 @@ import numpy as np
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import CALL, Operation
 from gradparity.shared.autodiff.program import Node
+from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.types import Array
 from gradparity.teaching.derive.copied import HELPERS, IMPORTS
 
@@ -114,27 +114,6 @@ def _subscript(index: object, spell: Spell) -> str:
     return ", ".join(map(part, index)) if type(index) is tuple and index else part(index)
 
 
-def filled(template: str, values: Mapping[str, str]) -> str:
-    """A rule with source in place of its names, and only the brackets that it then needs."""
-
-    class Fill(ast.NodeTransformer):
-        def visit_Name(self, name: ast.Name) -> ast.AST:
-            return ast.parse(values[name.id], mode="eval").body if name.id in values else name
-
-        def visit_Subscript(self, item: ast.Subscript) -> ast.AST:
-            self.generic_visit(item)
-            if isinstance(item.slice, ast.Subscript) and ast.unparse(item.slice.value) == "np.s_":
-                item.slice = item.slice.slice
-            return item
-
-        def visit_Call(self, call: ast.Call) -> ast.AST:
-            self.generic_visit(call)
-            call.keywords = [k for k in call.keywords if ast.unparse(k) not in ("axis=None", "keepdims=False")]
-            return call
-
-    return ast.unparse(Fill().visit(ast.parse(template, mode="eval")))
-
-
 def tidied(source: str) -> str:
     return filled(source, {})
 
@@ -179,15 +158,3 @@ def reads_values(rule: str) -> bool:
 def keeps_axes(node: Node) -> bool:
     """Whether it is a reduction such as x.max(1, keepdims=True)."""
     return node.op.reduces and bool(node.args[-1])
-
-
-def summed_to(source: str, shape: tuple[int, ...], wanted: tuple[int, ...]) -> str:
-    """`source` summed over the axes that broadcasting added: `unbroadcast`, written out."""
-    extra = len(shape) - len(wanted)
-    if not wanted:
-        return f"np.sum({source})" if shape else source
-    kept = tuple(i for i, n in enumerate(wanted) if n == 1 and shape[extra + i] != 1)
-    for axes, keep in ((tuple(range(extra)), ""), (kept, ", keepdims=True")):
-        if axes:
-            source = f"np.sum({source}, axis={axes[0] if len(axes) == 1 else axes}{keep})"
-    return source

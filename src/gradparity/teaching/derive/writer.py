@@ -11,6 +11,7 @@ import numpy as np
 from gradparity.checking.objective import Objective
 from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.program import Node, Program, ancestors, find
+from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed, printable
 from gradparity.teaching.derive import copied, requirements, spelling
@@ -113,7 +114,7 @@ class Writer:
             lines.append(f"# {printable(node.quote().replace('`', ''))}")
             for part, share in self._shares(node, adjoint[node]):
                 if part in adjoint:
-                    share = spelling.filled("a + b", {"a": adjoint[part], "b": share})
+                    share = filled("a + b", {"a": adjoint[part], "b": share})
                 else:
                     adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
                 lines.append(f"{adjoint[part]} = {share}")

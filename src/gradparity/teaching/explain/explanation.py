@@ -151,7 +151,7 @@ def _explain(
         if any(program.kinks(values["NumPy"])):
             notes.append("This point is on a kink, where each framework follows its own convention.")
         walk = Walk(program, values, adjoints)
-    report = check(loss, grad, *args, **vars(stated), **kwargs) if read.has_gradient else None
+    report = check(loss, grad, *args, fix=False, **vars(stated), **kwargs) if read.has_gradient else None
     if report is not None:
         for cause in report.causes:
             for box in _blamed(walk.boxes, cause):

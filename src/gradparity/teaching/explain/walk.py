@@ -8,6 +8,7 @@ import numpy as np
 
 from gradparity.shared.autodiff.operations import CALL, INPUT, OPERATIONS
 from gradparity.shared.autodiff.program import Node, Program, Values, ancestors, find
+from gradparity.shared.autodiff.splicing import summed_to
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Tensor
 from gradparity.teaching.derive import spelling
@@ -153,7 +154,7 @@ class Walk:
             for part in sloped[:CORNER]:
                 share = spelling.backward(rule, names, f"d{box.name}", box.name)
                 if node.op.elementwise:
-                    share = spelling.summed_to(share, node.value.shape, part.value.shape)
+                    share = summed_to(share, node.value.shape, part.value.shape)
                 if type(arg) is list:
                     share = f"its part of {share}"
                 formulas.append(f"d{self._spell(part)} += {share}")

@@ -1,0 +1,61 @@
+"""How far a gradient is from the truth at one point: a quick screen, before the whole check is spent on an edit."""
+
+import numpy as np
+
+from gradparity.checking.finding import Finding
+from gradparity.checking.subject import Given, Subject
+from gradparity.shared.types import Array
+
+SLIGHT = 1e-3  # of a block's largest entry: a guard may leave such a gap
+MENDED = 1e-2  # of a block's largest error, so that a faint slip shows too
+
+
+class Gauge:
+    """A *row* is an entry whose truth is known, or a direction along which it is."""
+
+    def __init__(self, subject: Subject, finding: Finding) -> None:
+        self.subject, self.finding = subject, finding
+        self.known = np.isfinite(finding.truth) & np.isfinite(finding.tolerance)
+        allowed = np.zeros(len(finding.truth))
+        for block in subject.blocks:
+            known = self.known[block.span]
+            size = np.abs(finding.truth[block.span][known]).max(initial=0)
+            error = np.abs(finding.error[block.span][known]).max(initial=0)
+            is_wrong = finding.wrong[block.span].any()
+            allowed[block.span] = np.fmin(SLIGHT * size, MENDED * error if is_wrong else np.inf)
+        each = list(np.maximum(allowed, 4 * finding.tolerance)[self.known])
+        for probe in finding.probes:
+            gap = np.inf if probe.passes(finding.given.flat) else abs(probe.gap(finding.given.flat))
+            each.append(max(np.fmin(SLIGHT * abs(probe.slope), MENDED * gap), 4 * probe.tolerance))
+        self.allowed = np.maximum(each, 1e-150)
+        self.entries = np.array([*np.flatnonzero(self.known), *(probe.entries[0] for probe in finding.probes)], int)
+
+    def given(self) -> Given:
+        return self.subject.gradient(self.finding.point.x)
+
+    def errors(self, given: Given | None = None) -> Array:
+        """For each row, in units of what is allowed. NaN where the code raised, or gave nothing of the right shape."""
+        flat = (given or self.given()).flat
+        gaps = [probe.gap(flat) for probe in self.finding.probes]
+        return np.asarray(np.append((flat - self.finding.truth)[self.known], gaps) / self.allowed)
+
+    def blocks(self) -> list[Array]:
+        """The rows of each of the subject's blocks."""
+        return [(b.span.start <= self.entries) & (self.entries < b.span.stop) for b in self.subject.blocks]
+
+    def labels(self, rows: Array) -> list[str]:
+        """The parameters that these rows belong to."""
+        return [block.name for block, own in zip(self.subject.blocks, self.blocks(), strict=True) if rows[own].any()]
+
+
+def failing(errors: Array) -> Array:
+    return ~(np.abs(errors) <= 1)
+
+
+def zero_along(at_zero: Array, at_one: Array) -> float:
+    """The c at which errors that are linear in c are least. NaN if they cannot tell."""
+    slope = at_one - at_zero
+    size = np.abs(slope).max(initial=0)
+    if not 0 < size < np.inf or not np.isfinite(at_zero).all():
+        return np.nan
+    return float(-(slope / size) @ at_zero / ((slope / size) @ slope))

@@ -1,0 +1,199 @@
+"""Add to a wrong report the faulty lines, and a fix that has passed the whole check."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
+
+import numpy as np
+
+from gradparity.checking import verdict
+from gradparity.checking.examination import Examination
+from gradparity.checking.finding import Finding
+from gradparity.checking.points import NEAR
+from gradparity.checking.repair import variations, wording
+from gradparity.checking.repair.gauge import Gauge, failing
+from gradparity.checking.repair.quantities import Truths
+from gradparity.checking.repair.search import Budget, Search, Slip
+from gradparity.checking.repair.source import Edit
+from gradparity.checking.repair.workshop import Workshop
+from gradparity.checking.second_order import subject_of
+from gradparity.checking.subject import Subject
+from gradparity.checking.verdict import Judgement
+from gradparity.usercode.sandbox import Sandbox
+
+MAX_SLIPS = 3
+MAX_COMPARED, MAX_VERIFIED = 12, 4  # of the edits that pass the gauge in one round
+MANY_ROWS, FEW_ROWS = 300, 37  # with more rows than the first, the search runs on as many as the second
+
+
+class NoSourceError(Exception):
+    """The derivative's source cannot be read, or does not give what the code that ran gave."""
+
+
+def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool) -> None:
+    """Without `edits`, only the lines are sought."""
+    report, found = judgement.report, judgement.examination
+    if report.verdict != "wrong" or found is None or judgement.is_right_on_a_domain:
+        return
+    if any(cause.blames_the_loss or (cause.kind == "unknown" and not cause.detail) for cause in report.causes):
+        return  # the second is an update step taken for a gradient, or an error too small to place
+    slips: list[Slip] = []
+    try:
+        with ExitStack() as held:
+            mender = _Mender(found, sandbox, held, Budget(seconds))
+            slips = mender.search.lines()
+            mended = mender.fixes() if edits else None
+            if mended is not None:
+                slips, report.fix = mended[0], wording.fix_of(*mended)
+    except NoSourceError:
+        return
+    except Exception as error:  # the verdict stands without it
+        report.silent["fix"] = f"the search for one failed ({type(error).__name__}: {error})"
+    wording.with_lines(report, found.subject, slips)
+
+
+class _Mender:
+    def __init__(self, found: Examination, outer: Sandbox, held: ExitStack, budget: Budget) -> None:
+        self.found, self.held, self.budget, self.seed = found, held, budget, found.subject.seed
+        outer.reset()
+        self.workshop = Workshop(found.subject.claim)
+        self.claim = claim = self.workshop.claim
+        code = [call.function for call in (claim.function, *claim.derivatives)]
+        self.sandbox = held.enter_context(outer.inner([code, claim.values], found.subject.sandbox.widens))
+        self.subject = self._twin(found.subject, self.sandbox)
+        self.all_gauges = _gauges(self.subject, found)
+        self.all_gauges[0].given()  # this copies the modules that it uses, and sets the time limit
+        self.gauges = self._on_few_rows() or self.all_gauges
+        self.gauge = self.gauges[0]
+        self.outputs = [self.subject.output(gauge.finding.point.x) for gauge in self._on(self.all_gauges)]
+        self._on(self.gauges)
+        self.truths = self._truths() if found.traced is not None else None
+        self.workshop.read()
+        if not self.workshop.spots:
+            raise NoSourceError
+        held.enter_context(self.workshop.hushed())
+        self.search = self._search([])
+        if not np.allclose(self.search.watched.errors, self.gauge.errors(self.gauge.finding.given), 1e-6, 1, True):
+            raise NoSourceError
+
+    def _twin(self, subject: Subject, sandbox: Sandbox) -> Subject:
+        twin = subject_of(self.claim, sandbox, self.seed)
+        twin.weights, twin.runner.in_place = subject.weights, subject.runner.in_place
+        return twin
+
+    def _on(self, gauges: list[Gauge]) -> list[Gauge]:
+        """Put these gauges' data in place."""
+        gauges[0].subject.sandbox.reset()
+        return gauges
+
+    def _on_few_rows(self) -> list[Gauge]:
+        rows = variations.rows(self.claim)
+        if rows <= MANY_ROWS:
+            return []
+        with suppress(Exception):
+            sandbox = variations.varied(self.sandbox, partial(variations.cut, self.claim, rows, FEW_ROWS), self.held)
+            judgement = verdict.judge(self.claim, sandbox, self.seed, diagnosed=False)
+            if judgement.report.verdict == "wrong" and judgement.examination is not None:
+                gauges = _gauges(self._twin(judgement.examination.subject, sandbox), judgement.examination)
+                if _spoiled(gauges[0]) == _spoiled(self.all_gauges[0]):
+                    return gauges
+        return []
+
+    def _truths(self) -> Truths | None:
+        with suppress(Exception):
+            return Truths(self.gauge.subject.trace(self.gauge.finding.point.x))
+        return None
+
+    def _search(self, edits: Sequence[Edit]) -> Search:
+        """Call it with these edits in place."""
+        spots = [spot for spot in self.workshop.spots if all(spot.unit is not edit.spot.unit for edit in edits)]
+        return Search(self.workshop, spots, self.gauge, self.truths, self.budget)
+
+    def fixes(self) -> tuple[list[Slip], Judgement] | None:
+        return self._complete(self.search, [])
+
+    def _complete(self, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
+        """The slips that remain after those `before`, whose edits are in place."""
+        frail: list[Edit] = []
+        for edits in search.rounds(two_on_a_path=not before):
+            sturdy, doubtful = self._by_sturdiness([edit for edit in edits if edit.mends_all][:MAX_COMPARED])
+            frail += [edit for edit in doubtful if not edit.is_far_fetched]
+            for edit in [*sturdy[:MAX_VERIFIED], *[edit for edit in edits if not edit.mends_all][:2]]:
+                mended = self._with(edit, search, before)
+                if mended is not None:
+                    return mended
+            if frail and not self.budget.lasts(0.4):
+                break
+        # The user's own code may have a size written into it, and then no edit survives a change of size.
+        return next(filter(None, (self._with(edit, search, before) for edit in frail[:MAX_VERIFIED])), None)
+
+    def _with(self, edit: Edit, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
+        if not self.budget.lasts(1.5):
+            return None
+        with self.workshop.edited([edit]):
+            slips = [*before, search.slip_of(edit)]
+            if edit.mends_all:
+                judgement = self._verified()
+                return None if judgement is None else (slips, judgement)
+            if len(slips) == MAX_SLIPS or not self.budget.lasts():
+                return None
+            return self._complete(self._search([slip.edit for slip in slips if slip.edit]), slips)
+
+    @cached_property
+    def variations(self) -> list[variations.Variation]:
+        sandbox, found = self._on(self.gauges)[0].subject.sandbox, []
+        for change in list(variations.changes(self.claim)):
+            with suppress(Exception):
+                found += [variations.Variation(self.claim, variations.varied(sandbox, change, self.held), self.seed)]
+            if not self.budget.lasts(1.2):
+                break
+        return [variation for variation in found if np.isfinite(variation.slopes).all()]
+
+    def _by_sturdiness(self, edits: list[Edit]) -> tuple[list[Edit], list[Edit]]:
+        """Those that hold at other points, by how many variations they pass; and apart, those that miscount in one."""
+        before = [variation.gaps() for variation in self.variations] if edits else []
+        passed, miscounting = {}, []
+        for edit in edits:
+            with self.workshop.edited([edit]):
+                if any(failing(gauge.errors()).any() for gauge in self._on(self.gauges)[1:3]):
+                    continue
+                after = [variation.gaps() for variation in self.variations]
+            trials = list(zip(self.variations, before, after, strict=True))
+            if any(variation.is_miscounted(old, new) for variation, old, new in trials):
+                miscounting.append(edit)
+            else:
+                passed[edit] = sum(variation.passes(new) for variation, _, new in trials)
+            if list(passed.values()).count(len(trials)) == 2 or not self.budget.lasts(1.3):
+                break
+        self._on(self.gauges)
+        return sorted(passed, key=lambda edit: -passed[edit]), miscounting
+
+    def _verified(self) -> Judgement | None:
+        """The whole check, at fresh points, on the code as the user would have it. The loss must not have moved."""
+        try:
+            with self.workshop.unhushed():
+                for gauge, output in zip(self._on(self.all_gauges), self.outputs, strict=True):
+                    is_same = np.allclose(self.subject.output(gauge.finding.point.x), output, 1e3 * self.subject.eps, 0)
+                    if not is_same or failing(gauge.errors()).any():
+                        return None
+                judgement = verdict.judge(self.claim, self.sandbox, self.seed + 1, diagnosed=False)
+            return judgement if judgement.report.ok else None
+        except Exception:  # an edit may break the code at other points
+            return None
+        finally:
+            self._on(self.gauges)
+
+
+def _gauges(subject: Subject, found: Examination) -> list[Gauge]:
+    """One for each point that showed the mistake. First comes an ordinary point that shows it in most places."""
+
+    def worth(finding: Finding) -> tuple[bool, int, bool, bool, int]:
+        spoiled = sum(bool(finding.wrong[block.span].any()) for block in subject.blocks)
+        point = finding.point
+        return finding.bounds is None, spoiled, not point.remote, point.name == NEAR, int(finding.wrong.sum())
+
+    return [Gauge(subject, finding) for finding in sorted(found.failures, key=worth, reverse=True)]
+
+
+def _spoiled(gauge: Gauge) -> list[str]:
+    return gauge.labels(failing(gauge.errors(gauge.finding.given)))

@@ -1,0 +1,249 @@
+"""Which statement is at fault, and which edits to try on it, in what order."""
+
+import heapq
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+
+from gradparity.checking.repair.bench import Bench
+from gradparity.checking.repair.formulas import Template
+from gradparity.checking.repair.gauge import Gauge, failing
+from gradparity.checking.repair.likelihood import credit, is_a_rewrite, lateness, oddness
+from gradparity.checking.repair.locating import Suspect, Watched
+from gradparity.checking.repair.quantities import SLOPE, Series, Truths, ratio
+from gradparity.checking.repair.rules import in_the_losss_names
+from gradparity.checking.repair.source import Edit, Spot
+from gradparity.checking.repair.workshop import Workshop
+from gradparity.shared.autodiff.operations import INPUT
+from gradparity.shared.types import Array
+
+LONG = 3000  # entries along one axis
+PLAIN = 1.35  # an edit that costs no more puts one thing for another, and no other line need be tried
+
+
+class Budget:
+    """In processor time, so that a busy machine finds the same fixes. Waiting may take as long again."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self.start = seconds, (time.process_time(), time.perf_counter())
+
+    def lasts(self, share: float = 1.0) -> bool:
+        spent = max(time.process_time() - self.start[0], (time.perf_counter() - self.start[1]) / 2)
+        return spent < share * self.seconds
+
+
+@dataclass
+class Slip:
+    spot: Spot
+    params: list[str]  # whose gradients it spoils
+    should_be: str = ""
+    rule: str = ""
+    feeders: list[Spot] = field(default_factory=list)  # that could hold the mistake instead
+    edit: Edit | None = None
+
+    @property
+    def place(self) -> str:
+        return self.edit.place if self.edit else self.spot.place
+
+
+class Search:
+    """For one slip, in the code as the workshop now has it."""
+
+    def __init__(
+        self, workshop: Workshop, spots: Sequence[Spot], gauge: Gauge, truths: Truths | None, budget: Budget
+    ) -> None:
+        self.workshop, self.gauge, self.budget = workshop, gauge, budget
+        with workshop.watchable(spots):
+            self.watched = watched = Watched(workshop, gauge, truths)
+            of_the_loss = watched.of_the_loss()
+            ran = [suspect for suspect in watched.suspects.values() if suspect.spot not in of_the_loss]
+            calls_out = any(suspect.spot in workshop.foreign for suspect in watched.suspects.values())
+            ran = [suspect for suspect in ran if suspect.spot not in workshop.foreign]
+            for suspect in reversed(ran):
+                if budget.lasts():
+                    watched.trace_reach(suspect)
+            self.wrong = watched.wrong
+            self.suspects = [each for each in ran if len(each.reach) and (each.reach & self.wrong).any()]
+            self.suspects.sort(key=lambda suspect: (-suspect.reach[self.wrong].sum(), -suspect.times[-1]))
+            self.located = self._locate()
+        loss = [spot for spot in spots if spot in watched.forward]
+        # A stray transpose could ask for all the memory there is, or lead compiled code out of its arrays.
+        lengths = [n for suspect in ran for array in suspect.seen[:1] for n in array.shape]
+        is_careful = calls_out or max(lengths, default=0) > LONG
+        self.bench: Callable[[Suspect], Bench] = cache(lambda suspect: Bench(watched, suspect, loss, is_careful))
+        self.feeders = [suspect for suspect in self.suspects if self._may_hide_it(suspect, self.located)]
+        self.may_be_partial = self.located is None or not self._covers(self.located)
+
+    def _covers(self, suspect: Suspect) -> bool:
+        return bool(suspect.goal[self.wrong].all())
+
+    def _locate(self) -> Suspect | None:
+        """The earliest statement where the truth mends all; or else, where it mends a part."""
+        for suspect in self.suspects:
+            if suspect.reach[self.wrong].all() or not any(each.remedy and self._covers(each) for each in self.suspects):
+                self.watched.seek_remedy(suspect, lambda: self.budget.lasts(0.6))
+        found = [suspect for suspect in self.suspects if suspect.remedy]
+        found = [suspect for suspect in found if self._covers(suspect)] or found
+        return min(found, key=lateness, default=None)
+
+    def _may_hide_it(self, suspect: Suspect, located: Suspect | None) -> bool:
+        """It comes before the faulty statement, feeds it, and is not known to be right."""
+        if located is None or suspect is located or suspect.times[0] > located.wrong_since:
+            return False
+        if not suspect.is_real:
+            return True
+        spoils_no_more = set(self.gauge.labels(suspect.reach)) <= set(self.gauge.labels(self.wrong))
+        return located.spot in suspect.feeds and spoils_no_more and not suspect.is_true_until(located.wrong_since)
+
+    def _feeding(self, suspect: Suspect) -> list[Spot]:
+        earlier = sorted(self.suspects, key=lambda each: each.times[0])
+        return [each.spot for each in earlier if each.is_real and self._may_hide_it(each, suspect)]
+
+    def lines(self) -> list[Slip]:
+        """What is known with no edit. After the earliest slip comes the earliest of those that it leaves."""
+        if self.located is None:
+            wrong = set(self.gauge.labels(self.wrong))
+            alone = [each for each in self.suspects if set(self.gauge.labels(each.reach)) <= wrong or not each.is_real]
+            is_the_only_one = len(alone) == 1 and self._covers(alone[0]) and self.budget.lasts()
+            return [Slip(alone[0].spot, self.gauge.labels(self.wrong))] if is_the_only_one else []
+        slips, left = [], self.wrong.copy()
+        for suspect in [self.located, *sorted((each for each in self.suspects if each.remedy), key=lateness)]:
+            if (suspect.goal & left).any() and not (suspect.goal & self.wrong & ~left).any():
+                slips.append(self._line(suspect))
+                left &= ~suspect.goal
+        return slips
+
+    def _line(self, suspect: Suspect) -> Slip:
+        assert suspect.remedy is not None
+        assert self.watched.truths is not None
+        bench, rule = self.bench(suspect), ""
+        if bench.quantity is not None:
+            text = bench.rules.of(bench.quantity)
+            exact = text and not suspect.remedy.transposed and bench.rules.exactly(text, bench.targets[bench.turn])
+            rule = f"That is `{exact}`." if exact else in_the_losss_names(bench.quantity, self.watched.truths)
+        spoiled = self.gauge.labels(suspect.goal & self.wrong)
+        return Slip(suspect.spot, spoiled, _worth_saying(suspect.remedy), rule, self._feeding(suspect))
+
+    def rounds(self, two_on_a_path: bool) -> Iterator[list[Edit]]:
+        """Edits that pass the gauge, the likeliest first. A later round is run only if it is asked for."""
+        located = [self.located] if self.located else []
+        is_anywhere = self.located is not None and self.located.is_only_scaled
+        # Wherever else the truth mends it, an edit that gives the truth is quickly found.
+        rivals = [each for each in self.suspects if each.remedy and each not in located and self._covers(each)]
+        near = [*rivals, *(each for each in self.feeders if each not in rivals)]
+        wrong = set(self.gauge.labels(self.wrong))
+        if not located:  # a slip seldom leaves right what depends on it
+            near = [each for each in self.suspects if set(self.gauge.labels(each.reach)) == wrong]
+        rest = [each for each in self.suspects if each not in (*located, *near)]
+        if not self.may_be_partial:
+            rest = [each for each in rest if wrong <= set(self.gauge.labels(each.reach))]
+        found = self._small([*located, *rivals], on_target=True)
+        if not is_anywhere and found and found[0].cost <= PLAIN:
+            yield found
+            found = []
+        for suspect in located:
+            for template in self.bench(suspect).true_rules():
+                found += self._passing(suspect, self.bench(suspect).fitted(template, self._rows(suspect)))
+        found += self._larger(located, 0.5, below=found)
+        found += self._larger([each for each in rivals if self.bench(each).has_target], 0.55, below=found)
+        share = 0.45 if found else 0.7  # with a fix in hand, only a plainer one is worth some time
+        found += self._small(near[len(rivals) :], on_target=False, share=share)
+        found += self._larger([each for each in near[len(rivals) :] if each.is_real], share, below=found)
+        yield self._ranked(found)
+        yield self._small(located, on_target=False)
+        yield self._first_steps() if two_on_a_path else []
+        yield self._small(rest, on_target=False)
+        yield self._larger(
+            [each for each in (*near, *rest) if each.is_real and not (each.holds and each.holds.is_exact)]
+        )
+
+    def _mends(self, suspect: Suspect, edit: Edit) -> Edit | None:
+        """The edit, priced by where it is, if it passes."""
+        if is_a_rewrite(edit):
+            return None
+        left = failing(self.bench(suspect).errors(edit))
+        if left.any() and not (self.may_be_partial and not left[suspect.goal | ~self.wrong].any()):
+            return None
+        cost = edit.cost + 2 * left.any()
+        if suspect is not self.located:
+            cost += 0.3 + credit(suspect)
+        cost += oddness(edit, self.bench(suspect).scope)
+        return replace(edit, cost=cost, mends_all=not left.any())
+
+    def _passing(self, suspect: Suspect, edits: Iterable[Edit]) -> list[Edit]:
+        priced = (self._mends(suspect, edit) for edit in edits)
+        return [edit for edit in priced if edit is not None]
+
+    def _ranked(self, edits: list[Edit]) -> list[Edit]:
+        """Of two that are as plain, the later one changes less of what the code works out."""
+        suspects = self.watched.suspects
+        return sorted(edits, key=lambda edit: (round(edit.cost, 6), -suspects[edit.spot].times[0], len(edit.written)))
+
+    def _small(self, suspects: Sequence[Suspect], on_target: bool, share: float = 1.0) -> list[Edit]:
+        in_time = partial(self.budget.lasts, share)
+        found: list[Edit] = []
+        for suspect in suspects:
+            if not in_time():
+                break
+            bench = self.bench(suspect)
+            aims = bench.has_target and (on_target or suspect is not self.located)
+            found += self._passing(suspect, bench.small(in_time, aims))
+            for template in bench.formulas.constants() if suspect.is_real else ():
+                if in_time():
+                    found += self._passing(suspect, bench.fitted(template, self._rows(suspect)))
+        return self._ranked(found)
+
+    def _rows(self, suspect: Suspect) -> Array:
+        return suspect.goal | ~self.wrong if self.may_be_partial else np.ones(len(self.wrong), bool)
+
+    def _larger(self, suspects: Sequence[Suspect], share: float = 1.0, below: Sequence[Edit] = ()) -> list[Edit]:
+        """The plainest formulas first, on whichever statement, as long as they are plainer than those `below`."""
+
+        def templates(suspect: Suspect) -> list[tuple[Template, Suspect]]:
+            bench = self.bench(suspect)
+            found = sorted(bench.formulas.larger() + bench.true_rules(), key=lambda template: template.cost)
+            return [(template, suspect) for template in found]
+
+        found: list[Edit] = []
+        best = min((edit.cost for edit in below), default=np.inf)
+        each = [templates(suspect) for suspect in suspects if self.budget.lasts(share)]
+        for template, suspect in heapq.merge(*each, key=lambda pair: pair[0].cost):
+            if not self.budget.lasts(share) or template.cost >= min([best, *(edit.cost for edit in found)]) + 0.2:
+                break
+            found += self._passing(suspect, self.bench(suspect).fitted(template, self._rows(suspect)))
+        return self._ranked(found)
+
+    def _first_steps(self) -> list[Edit]:
+        """For two slips on one path: small edits that make an untrue statement before the faulty one true."""
+        truths, found = self.watched.truths, []
+        for suspect in [each for each in self.feeders if each.is_real and truths is not None]:
+            bench = self.bench(suspect)
+            assert truths is not None
+            true = {series.arrays[0].tobytes(): series.arrays[0] for series in truths.laid_against(suspect.seen)}
+            for edit in bench.small(self.budget.lasts, False) if bench.is_pure else ():
+                value = bench.first_value(edit)
+                if value is not None and value.size > 2 and any(ratio(value, array) for array in true.values()):
+                    found.append(edit)
+                    break
+        return found
+
+    def slip_of(self, edit: Edit) -> Slip:
+        """Call it with the edit in place."""
+        suspect = self.watched.suspects[edit.spot]
+        mended = self.wrong & ~failing(self.gauge.errors())
+        slip = Slip(edit.spot, self.gauge.labels(mended if mended.any() else self.wrong & suspect.reach), edit=edit)
+        if edit.cost > PLAIN and suspect.remedy is not None and not suspect.is_only_scaled:
+            slip.feeders = self._feeding(suspect)  # something added here could have been left out there
+        if suspect.remedy is not None and edit.value is not None and self.bench(suspect).has_target:
+            if not failing(self.bench(suspect).local_errors(edit)).any():
+                slip.should_be = _worth_saying(suspect.remedy)
+        return slip
+
+
+def _worth_saying(remedy: Series) -> str:
+    """Nobody needs telling that dW should be the slope with respect to W."""
+    is_the_gradient = remedy.first.kind == SLOPE and remedy.first.node.op is INPUT
+    return "" if is_the_gradient and remedy.is_exact and not remedy.transposed else remedy.words

@@ -1,0 +1,193 @@
+"""A copy of the user's code that can be watched and edited. Their own functions and files are never touched."""
+
+import ast
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import TypeAlias
+
+from gradparity.checking.repair import outside
+from gradparity.checking.repair.source import Code, Definition, Edit, Source, Spot, spots_in
+from gradparity.shared.tracing.copying import Copier, global_names
+from gradparity.usercode.claim import Claim
+
+WATCH = "gradparity_watch"  # the name under which the copies know us
+Watcher: TypeAlias = Callable[[Spot, object, FrameType], object]  # it returns the value to go on with
+Swaps: TypeAlias = Mapping[Code, Code]
+
+
+@dataclass(eq=False)
+class Function:
+    """One of the copies, with where it is written."""
+
+    made: FunctionType
+    source: Source
+    node: Definition
+
+    @property
+    def scope(self) -> dict[str, object]:
+        """What its names stand for. A local variable hides a global of its name."""
+        code, found = self.made.__code__, dict(self.made.__globals__)
+        for name, cell in zip(code.co_freevars, self.made.__closure__ or (), strict=True):
+            with suppress(ValueError):  # it has no value yet
+                found[name] = cell.cell_contents
+        return found | dict.fromkeys(code.co_varnames + code.co_cellvars, outside.UNKNOWN)
+
+    def compiled(self) -> CodeType:
+        """Its code from the tree as that now stands. It keeps all its closure's variables, used or not."""
+        node, code = self.node, self.made.__code__
+        free = ", ".join(code.co_freevars)
+        # Inside a class of the same name, self.__x is spelled out as it was.
+        owner = next((each.name for each in self.source.around(node) if isinstance(each, ast.ClassDef)), "_")
+        tree = ast.parse(f"class {owner}:\n def _({free}):\n  def {_identifier(code)}():\n   if 0: [{free}]")
+        inner = tree.body[0].body[0].body[0]  # type: ignore[attr-defined]
+        body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node)]
+        inner.args, inner.body = node.args, body + inner.body
+        made = compile(tree, code.co_filename, "exec")
+        for _ in range(3):
+            made = [constant for constant in made.co_consts if isinstance(constant, CodeType)][-1]
+        return made
+
+
+def _identifier(code: CodeType) -> str:
+    return code.co_name if code.co_name.isidentifier() else "_"
+
+
+class Workshop:
+    def __init__(self, claim: Claim) -> None:
+        self.copier = Copier()
+        self.claim = replace(claim.copied(self.copier), leaves_state=True)  # an edit may write anywhere
+        functions = (getattr(call.function, "__func__", call.function) for call in (claim.function, *claim.derivatives))
+        self._scopes = [function.__globals__ for function in functions if isinstance(function, FunctionType)]
+        self.foreign: set[Spot] = set()  # these call more than arithmetic, and are never edited
+        self.functions: list[Function] = []
+        self.spots: list[Spot] = []
+        self.sources: dict[str, Source | None] = {}
+        self._targets: dict[Definition, set[str]] = {}
+        self._watched: Sequence[Spot] = ()
+        self._hushed: dict[Code, Code] = {}
+
+    def read(self) -> None:
+        """Find the source of each copy. The user's modules are copied as they are used, so run the code first."""
+        for scope in self._scopes:
+            self._lend_formulas(scope)
+        for made in list(self.copier.copies.values()):
+            source = self._source(made) if isinstance(made, FunctionType) else None
+            node = _definition(source, made.__code__) if source else None
+            if source and node:
+                self.functions.append(Function(made, source, node))
+        methods = {getattr(function.node, "name", "") for function in self.functions}
+        spots: dict[ast.expr, Spot] = {}
+        for function in self.functions:
+            function.made.__globals__[WATCH] = None
+            is_arithmetic = partial(outside.is_arithmetic, scope=function.scope, users_methods=methods)
+            for spot in spots_in(function.source, function.node):
+                if spots.setdefault(spot.value, spot) is spot and not is_arithmetic(spot.unit):
+                    self.foreign.add(spot)
+            self._hush(function, is_arithmetic)
+        self.spots = [spot for spot in spots.values() if spot.unit not in self._hushed]
+        self._targets = {function: outside.written_to(function) for function in {spot.function for spot in self.spots}}
+
+    def _hush(self, function: Function, is_arithmetic: Callable[[ast.AST], bool]) -> None:
+        for node in ast.walk(function.node):
+            if isinstance(node, ast.With | ast.Expr) and node not in self._hushed:
+                heads: Sequence[ast.AST] = node.items if isinstance(node, ast.With) else [node]
+                if not all(map(is_arithmetic, heads)):
+                    nothing = self._hushed[node] = ast.copy_location(ast.Pass(), node)
+                    function.source.parents[nothing] = function.source.parents[node]
+
+    def _lend_formulas(self, scope: dict[str, object]) -> None:
+        """The slip may be that a helper such as sigmoid_prime is never called, and so was not copied."""
+        for name, thing in scope.items():
+            if isinstance(thing, FunctionType) and thing.__globals__ is scope and thing.__code__.co_argcount == 1:
+                used = [scope[each] for each in global_names(thing.__code__) if each in scope]
+                if all(isinstance(each, ModuleType) or id(each) in self.copier.copies for each in used):
+                    self.copier.copies.get(id(scope), {}).setdefault(name, self.copier.copy(thing))
+
+    def _source(self, made: FunctionType) -> Source | None:
+        filename = made.__code__.co_filename
+        if filename not in self.sources:
+            self.sources[filename] = None
+            with suppress(SyntaxError, ValueError):
+                self.sources[filename] = Source(filename, made.__globals__)
+        return self.sources[filename]
+
+    @contextmanager
+    def swapped(self, swaps: Swaps) -> Iterator[None]:
+        """With these nodes in the place of those, in every copy that holds one."""
+        touched: set[ast.AST] = set()
+        with ExitStack() as undo:
+            for old, new in swaps.items():
+                source = next(each for each in self.sources.values() if each and old in each.parents)
+                touched.update(source.around(old))
+                _put(source.parents[old], old, new)
+                undo.callback(_put, source.parents[old], new, old)
+            for function in self.functions:
+                if function.node in touched:
+                    undo.callback(setattr, function.made, "__code__", function.made.__code__)
+                    function.made.__code__ = function.compiled()
+            yield
+
+    def edited(self, edits: Sequence[Edit]) -> AbstractContextManager[None]:
+        """Raises SyntaxError or ValueError for an edit that is no Python, or would write somewhere new."""
+        swaps = {edit.spot.unit: edit.unit for edit in edits}
+        for edit in edits:
+            unit = swaps[edit.spot.unit]
+            targets = outside.written_to(unit) - {"_"}
+            if not targets <= self._targets[edit.spot.function]:
+                raise ValueError("an edit may write only to what the code writes to")
+        return self.swapped(swaps)
+
+    def hushed(self) -> AbstractContextManager[None]:
+        """Without the statements that only save, log or plot. A search runs the code thousands of times."""
+        return self.swapped(self._hushed)
+
+    def unhushed(self) -> AbstractContextManager[None]:
+        return self.swapped({nothing: node for node, nothing in self._hushed.items()})
+
+    def watchable(self, spots: Sequence[Spot]) -> AbstractContextManager[None]:
+        """With each of these values passing through the watcher on its way."""
+        swaps: dict[Code, Code] = {}
+        for number, spot in enumerate(spots):
+            call = ast.Call(ast.Name(WATCH, ast.Load()), [ast.Constant(number), spot.value], [])
+            for part in (call, call.func, call.args[0]):
+                ast.copy_location(part, spot.value)
+            swaps[spot.value] = call
+        self._watched = spots
+        return self.swapped(swaps)
+
+    def watch(self, watcher: Watcher) -> None:
+        spots = self._watched
+
+        def passed_on(number: int, value: object) -> object:
+            return watcher(spots[number], value, sys._getframe(1))
+
+        for function in self.functions:
+            function.made.__globals__[WATCH] = passed_on
+
+
+def _put(parent: ast.AST, old: Code, new: Code) -> None:
+    for name, held in ast.iter_fields(parent):
+        if held is old:
+            setattr(parent, name, new)
+        elif isinstance(held, list) and old in held:
+            held[held.index(old)] = new
+
+
+def _definition(source: Source, code: CodeType) -> Definition | None:
+    """The def or lambda that this code was compiled from. Of two lambdas on a line, columns tell which."""
+    spans = [span for span in code.co_positions() if span[2] != span[3]]
+    found: list[Definition] = []
+    for node in source.parents:
+        if isinstance(node, ast.FunctionDef):
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
+            if (node.name, first) == (code.co_name, code.co_firstlineno):
+                found.append(node)
+        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
+            body = node.body
+            if (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in spans:
+                found.append(node)
+    return found[0] if len(found) == 1 else None
