@@ -130,18 +130,10 @@ class Search:
     def rounds(self, two_on_a_path: bool) -> Iterator[list[Edit]]:
         """Edits that pass the gauge, the likeliest first. A later round is run only if it is asked for."""
         located = [self.located] if self.located else []
-        is_anywhere = self.located is not None and self.located.is_only_scaled
-        # Wherever else the truth mends it, an edit that gives the truth is quickly found.
-        rivals = [each for each in self.suspects if each.remedy and each not in located and self._covers(each)]
-        near = [*rivals, *(each for each in self.feeders if each not in rivals)]
-        wrong = set(self.gauge.labels(self.wrong))
-        if not located:  # a slip seldom leaves right what depends on it
-            near = [each for each in self.suspects if set(self.gauge.labels(each.reach)) == wrong]
-        rest = [each for each in self.suspects if each not in (*located, *near)]
-        if not self.may_be_partial:
-            rest = [each for each in rest if wrong <= set(self.gauge.labels(each.reach))]
-        found = self._small([*located, *rivals], on_target=True)
-        if not is_anywhere and found and found[0].cost <= PLAIN:
+        rivals, near, rest = self._circles()
+        found = self._small(located + rivals, on_target=True)
+        is_anywhere = any(each.is_only_scaled for each in located)
+        if found and found[0].cost <= PLAIN and not is_anywhere:
             yield found
             found = []
         for suspect in located:
@@ -150,15 +142,26 @@ class Search:
         found += self._larger(located, 0.5, below=found)
         found += self._larger([each for each in rivals if self.bench(each).has_target], 0.55, below=found)
         share = 0.45 if found else 0.7  # with a fix in hand, only a plainer one is worth some time
-        found += self._small(near[len(rivals) :], on_target=False, share=share)
-        found += self._larger([each for each in near[len(rivals) :] if each.is_real], share, below=found)
+        found += self._small(near, on_target=False, share=share)
+        found += self._larger([each for each in near if each.is_real], share, below=found)
         yield self._ranked(found)
         yield self._small(located, on_target=False)
         yield self._first_steps() if two_on_a_path else []
         yield self._small(rest, on_target=False)
-        yield self._larger(
-            [each for each in (*near, *rest) if each.is_real and not (each.holds and each.holds.is_exact)]
-        )
+        untrue = [each for each in rivals + near + rest if each.is_real and not (each.holds and each.holds.is_exact)]
+        yield self._larger(untrue)
+
+    def _circles(self) -> tuple[list[Suspect], list[Suspect], list[Suspect]]:
+        """The other suspects: those where the truth mends it too, those close to the slip, and the rest."""
+        others = [each for each in self.suspects if each is not self.located]
+        wrong = set(self.gauge.labels(self.wrong))
+        reached = {each: set(self.gauge.labels(each.reach)) for each in others}
+        rivals = [each for each in others if each.remedy and self._covers(each)]
+        near = [each for each in self.feeders if each not in rivals]
+        if self.located is None:  # a slip seldom leaves right what depends on it
+            near = [each for each in others if reached[each] == wrong]
+        rest = [each for each in others if self.may_be_partial or wrong <= reached[each]]
+        return rivals, near, [each for each in rest if each not in rivals + near]
 
     def _mends(self, suspect: Suspect, edit: Edit) -> Edit | None:
         """The edit, priced by where it is, if it passes."""

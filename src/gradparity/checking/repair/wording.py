@@ -18,13 +18,15 @@ def with_lines(report: Report, subject: Subject, slips: list[Slip]) -> None:
     labels = {block.name: subject.label(block) for block in subject.blocks}
     before = " ".join(dict.fromkeys(cause.message for cause in report.causes))
     causes: list[Cause] = []
+    leads: list[str] = []
     sentences: list[str] = []
     for slip in slips:
         own = [cause for cause in report.causes if cause.param in (None, *slip.params)]
         lead = _lead(slip, [labels[name] for name in slip.params])
         reasons = list(dict.fromkeys(cause.message for cause in own if cause.kind != "unknown"))
         numbers = [cause.detail for cause in own if cause.detail][:1]
-        sentences += [lead, *reasons] if len(reasons) == 1 else [lead]
+        leads.append(lead)
+        sentences += reasons if len(reasons) == 1 else []
         if slip.edit is None or subject.is_projected:
             sentences += numbers
         else:
@@ -35,7 +37,7 @@ def with_lines(report: Report, subject: Subject, slips: list[Slip]) -> None:
             causes.append(replace(cause, line=slip.place))
     placed = {name for slip in slips for name in (None, *slip.params)}
     rest = [cause for cause in report.causes if cause.param not in placed]
-    after = " ".join(dict.fromkeys([*sentences, *(cause.message for cause in rest)]))
+    after = " ".join(dict.fromkeys([*leads, *sentences, *(cause.message for cause in rest)]))
     report.summary, report.causes = report.summary.replace(before, after), causes + rest
 
 
