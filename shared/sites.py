@@ -42,6 +42,12 @@ def adopting(function: object) -> Iterator[None]:
         _ADOPTED.reset(token)
 
 
+def is_within(module: str | None, *packages: str) -> bool:
+    """Whether the module is one of these packages, or inside one. `numpy_ml` is not inside `numpy`."""
+    parts = (module or "").split(".")
+    return any(".".join(parts[:depth]) in packages for depth in range(1, len(parts) + 1))
+
+
 def is_library(filename: str | None) -> bool:
     """True for code that the user did not write: Python's own, an installed package's, or ours."""
     if filename is None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.shared.autodiff.program import find, substitute
+from gradparity.shared.sites import is_within
 from gradparity.shared.tracing import facts, functions
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.tracing.tape import Tape
@@ -145,7 +146,7 @@ class StandIns(Copier):
             return partial(_math, thing)
         if callable(thing) and not isinstance(thing, type) and hasattr(thing, "__name__"):
             module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", None)).__module__
-            if kind is np.ufunc or module.startswith(("numpy", "scipy.special", "scipy.linalg")):
+            if kind is np.ufunc or is_within(module, "numpy", "scipy.special", "scipy.linalg"):
                 return _Function(self, thing)
         return KEEP
 

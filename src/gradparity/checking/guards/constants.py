@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking.guards.in_trace import SMALL, is_scaled_identity
-from gradparity.shared.sites import Site, is_library
+from gradparity.shared.sites import Site, is_library, is_within
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.types import Array, Function
 
@@ -49,9 +49,9 @@ class Constants(Copier):
         return _Small(value, self) if 0 < value <= SMALL or 0 < 1 - value <= SMALL else value
 
     def swap(self, thing: object, name: str | None) -> object:
-        if isinstance(thing, ModuleType) and any(f"{path}.".startswith(f"{thing.__name__}.") for path in SOLVERS):
+        if isinstance(thing, ModuleType) and any(is_within(path, thing.__name__) for path in SOLVERS):
             return _Library(self, thing)
-        if inspect.isfunction(thing) and thing.__module__.startswith(SOLVERS):
+        if inspect.isfunction(thing) and is_within(thing.__module__, *SOLVERS):
             return partial(self._solve, thing)
         marked = self._number(thing)
         return KEEP if marked is thing else marked
