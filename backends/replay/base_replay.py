@@ -1,5 +1,6 @@
 """What the replay is in every framework."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NamedTuple
@@ -27,6 +28,7 @@ class Replay(ABC):
     def __init__(self, program: Program, dtype: str = "float64", device: str = "cpu") -> None:
         self.program, self.adapter = program, self.adapter_type(dtype, device)
         namespace = {**self.modules, "pick": self._pick, "write": self._write, "axes": _axes}
+        namespace |= {"turned": self._turned, "log_ndtr": self._log_ndtr}
         replayed = [node for node in program.varying if _is_replayed(node)]
         self.functions = {op: op.value_in(self.name, namespace) for op in {node.op for node in replayed}}
         self.constants: Values = {}
@@ -124,6 +126,24 @@ class Replay(ABC):
     def _write(self, x: Tensor, index: Any, y: Tensor) -> Tensor:
         written, source = index
         return self.modules["where"](written, self.gather(y, source), x)
+
+    def _turned(self, vectors: Tensor, like: ArrayLike) -> Tensor:
+        """Each framework's solver has signs of its own. These are the ones that the user's code saw."""
+        overlap = self.modules["total"](vectors * self.tensors([like])[0], -2)
+        return self.modules["where"](overlap[..., None, :] < 0, -vectors, vectors)
+
+    def _log_ndtr(self, x: Tensor) -> Tensor:
+        """In three pieces, to full precision. Each is kept to its own range, so that no slope is NaN."""
+        library, erfc, where = self.modules["np"], self.modules["special"].erfc, self.modules["where"]
+        one = 0 * x + 1
+        is_far, is_right = x < -10, x > 0
+        far, left, right = where(is_far, x, -10 * one), where(is_far | is_right, -one, x), where(is_right, x, one)
+        series = one
+        for k in range(20, 0, -1):  # 1 - 1/x**2 + 3/x**4 - 15/x**6 + ...
+            series = 1 - (2 * k - 1) * series / far**2
+        tail = library.log(series / -far) - far**2 / 2 - math.log(2 * math.pi) / 2
+        near = where(is_right, library.log1p(-erfc(right / 2**0.5) / 2), library.log(erfc(-left / 2**0.5) / 2))
+        return where(is_far, tail, near)
 
 
 class _Result(NamedTuple):

@@ -13,10 +13,24 @@ from gradparity.backends.replay.base_replay import Replay
 from gradparity.shared.autodiff.program import Values
 
 
+def _expm(x: Array) -> Array:
+    """By default JAX gives NaN for a large matrix, and it scales one too little for the last digits."""
+    halvings = 3
+    return jnp.linalg.matrix_power(jax.scipy.linalg.expm(x / 2**halvings, max_squarings=32), 2**halvings)
+
+
 class JaxReplay(Replay):
     name = "jax"
     adapter_type = JaxAdapter
-    modules: ClassVar = {"np": jnp, "special": special, "total": jnp.sum, "where": jnp.where}
+    modules: ClassVar = {
+        "np": jnp,
+        "special": special,
+        "total": jnp.sum,
+        "where": jnp.where,
+        "scipy": jax.scipy,
+        "expm": _expm,
+        "row_totals": jax.ops.segment_sum,
+    }
 
     def real(self, tensor: Array) -> Array:
         return tensor.astype(self.adapter.dtype)

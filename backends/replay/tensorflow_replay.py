@@ -31,6 +31,11 @@ def _stretched(x: Tensor, labels: str, lengths: dict[str, int]) -> Tensor:
     return x if list(x.shape) == shape else tf.broadcast_to(x, shape)
 
 
+def _mirror(x: Tensor) -> Tensor:
+    is_lower = tf.linalg.band_part(tf.ones_like(x), -1, 0) > 0
+    return tf.where(is_lower, x, tf.linalg.matrix_transpose(x))
+
+
 def _nan_to_num(x: Tensor, nan: float, posinf: float | None, neginf: float | None) -> Tensor:
     highest = tf.constant(x.dtype.max if posinf is None else posinf, x.dtype)
     lowest = tf.constant(x.dtype.min if neginf is None else neginf, x.dtype)
@@ -49,6 +54,8 @@ class TensorFlowReplay(Replay):
         "where": tf.where,
         "logaddexp": _logaddexp,
         "einsum": _einsum,
+        "mirror": _mirror,
+        "expm": tf.linalg.expm,
         "nan_to_num": _nan_to_num,
     }
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from gradparity.backends.frameworks.torch_adapter import TorchAdapter
 from gradparity.backends.replay.base_replay import Replay
 from gradparity.shared.autodiff.program import Values
+from gradparity.shared.types import Array
 
 
 def _prod(x: Tensor, axes: int | tuple[int, ...], keepdims: bool) -> Tensor:
@@ -16,6 +17,16 @@ def _prod(x: Tensor, axes: int | tuple[int, ...], keepdims: bool) -> Tensor:
     for axis in axes if isinstance(axes, tuple) else (axes,):
         x = x.prod(axis, keepdim=True)
     return x if keepdims else x.squeeze(axes)
+
+
+def _digamma(x: Tensor) -> Tensor:
+    """PyTorch's slope is good to only nine digits for a small x, so step up by digamma(x + 1) = digamma(x) + 1 / x."""
+    steps = torch.arange(30, device=x.device)
+    return torch.digamma(x + len(steps)) - (1 / (x[..., None] + steps)).sum(-1)
+
+
+def _row_totals(x: Tensor, rows: Array, count: int) -> Tensor:
+    return x.new_zeros((count, *x.shape[1:])).index_add(0, torch.tensor(rows, device=x.device), x)
 
 
 class TorchReplay(Replay):
@@ -28,6 +39,9 @@ class TorchReplay(Replay):
         "total": torch.sum,
         "where": torch.where,
         "prod": _prod,
+        "digamma": _digamma,
+        "expm": torch.linalg.matrix_exp,
+        "row_totals": _row_totals,
     }
 
     def real(self, tensor: Tensor) -> Tensor:

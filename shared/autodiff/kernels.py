@@ -82,3 +82,74 @@ def assigned(g: Any, index: Any, y: Any) -> Any:
 def positions(x: Any) -> Any:
     """Each entry's position in the flattened x."""
     return np.arange(np.size(x)).reshape(np.shape(x))
+
+
+def row_totals(x: Any, rows: Any, count: int) -> Any:
+    """`count` rows of zeros, with each x[i] added to the row rows[i]."""
+    return added_at(np.zeros((count, *np.shape(x)[1:]), x.dtype), rows, x)
+
+
+def pair_numbers(count: int) -> Any:
+    """The symmetric table that numbers this many pairs from 1, with 0 on its diagonal."""
+    n = round((1 + np.sqrt(1 + 8 * count)) / 2)
+    upper = assign(np.zeros((n, n), int), np.triu_indices(n, 1), np.arange(1, count + 1))
+    return upper + upper.T
+
+
+def lower_half(x: Any, axis: Any) -> Any:
+    """True up to the middle entry, or up to the lower of two. With a NaN it is true throughout."""
+    return ~(x > np.quantile(x, 0.5, axis, method="lower", keepdims=True))
+
+
+def triangle(x: Any, lower: bool) -> Any:
+    return np.tril(x) if lower else np.triu(x)
+
+
+def cholesky_slopes(g: Any, factor: Any) -> Any:
+    """The slopes of the symmetric matrix factor @ factor.T, from those of its factor."""
+    inner = factor.mT @ np.tril(g)
+    inner = np.tril(inner) + np.tril(inner, -1).mT
+    return np.linalg.solve(factor.mT, np.linalg.solve(factor.mT, inner).mT) / 2
+
+
+def repeated(eigenvalues: Any) -> Any:
+    """True for each of the sorted eigenvalues that only rounding tells from a neighbour."""
+    noise = 1e3 * np.finfo(eigenvalues.dtype).eps * np.max(np.abs(eigenvalues), axis=-1, keepdims=True)
+    gaps = np.diff(eigenvalues, prepend=-np.inf, append=np.inf)
+    return np.minimum(gaps[..., :-1], gaps[..., 1:]) <= noise
+
+
+def eigenvalue_slopes(g: Any, x: Any) -> Any:
+    """An eigenvalue with the eigenvector v has the slopes outer(v, v)."""
+    vectors = np.linalg.eigh(x)[1]
+    return (vectors * np.expand_dims(g, -2)) @ vectors.mT
+
+
+def eigenvectors_like(x: Any, like: Any) -> Any:
+    """The eigenvectors, each pointing the way of its column in `like`. A repeated eigenvalue has no single one: NaN."""
+    eigenvalues, vectors = np.linalg.eigh(x)
+    vectors = np.where(np.sum(vectors * like, axis=-2, keepdims=True) < 0, -vectors, vectors)
+    return np.where(np.expand_dims(repeated(eigenvalues), -2), np.nan, vectors)
+
+
+def eigenvector_slopes(g: Any, vectors: Any, x: Any) -> Any:
+    """Each eigenvector turns towards each other one, the faster the closer their eigenvalues are."""
+    eigenvalues, basis = np.linalg.eigh(x)
+    is_repeated = np.isnan(vectors)
+    basis = np.where(is_repeated, basis, vectors)  # any basis of their space serves the others
+    turns = basis.mT @ np.where(is_repeated & (g != 0), np.nan, g)
+    gaps = np.expand_dims(eigenvalues, -2) - np.expand_dims(eigenvalues, -1)
+    return basis @ ((turns - turns.mT) / np.where(gaps == 0, np.inf, 2 * gaps)) @ basis.mT
+
+
+def numpy_eigenvectors(x: Any, triangle_read: str) -> Any:
+    return np.linalg.eigh(x, triangle_read)[1]
+
+
+def scipy_eigenvectors(x: Any, lower: bool, subset: Any, driver: Any) -> Any:
+    """With zeros for those outside the subset."""
+    from scipy.linalg import eigh
+
+    first, last = subset or (0, np.shape(x)[-1] - 1)
+    vectors = eigh(x, lower=lower, subset_by_index=subset, driver=driver)[1]
+    return assign(np.zeros(np.shape(x)), (..., slice(first, last + 1)), vectors)

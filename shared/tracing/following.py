@@ -4,13 +4,16 @@ import sys
 from functools import cache
 from operator import attrgetter
 
-from gradparity.shared.tracing import functions, shaping
+from gradparity.shared.tracing import distances, functions, matrices, shaping, signals
 from gradparity.shared.types import Function
 
 RULES = {
-    "numpy": functions.NUMPY | shaping.NUMPY,
-    "numpy.linalg": functions.LINALG | shaping.LINALG,
-    "scipy.linalg": functions.LINALG,
+    "numpy": functions.NUMPY | shaping.NUMPY | signals.NUMPY,
+    "numpy.lib.stride_tricks": shaping.STRIDE_TRICKS,
+    "numpy.linalg": functions.LINALG | shaping.LINALG | matrices.NUMPY_LINALG,
+    "scipy.linalg": functions.LINALG | matrices.SCIPY_LINALG,
+    "scipy.signal": signals.SIGNAL,
+    "scipy.spatial.distance": distances.DISTANCE,
     "scipy.special": functions.SPECIAL,
 }
 

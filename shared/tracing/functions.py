@@ -57,6 +57,19 @@ def _real(x: Tensor) -> Tensor:
     return x.astype(float) if type(x) is Traced and not x.node.active else x
 
 
+def as_double(x: Tensor) -> Tensor:
+    """As a plain array of float64, which much of SciPy makes of its arguments."""
+    is_double = x.node.active and x.node.value.dtype == np.float64
+    return Traced(x.tape, x.node if is_double else x.astype(float).node)
+
+
+def refuse_options(among: Tensor, function: str, **is_given: object) -> None:
+    """Refuse any of these options that is given. `among` holds a traced value."""
+    for option, given in is_given.items():
+        if given:
+            find(among, Traced)[0].tape.refuse(f"the tracer has no rule for {function} with {option}=")
+
+
 def _nan_to_num(x: Tensor, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Tensor:
     (x,) = arrays(x)
     if _varies(nan, posinf, neginf):
@@ -159,6 +172,19 @@ def _average(x: Tensor, axis: Any = None, weights: Tensor = None) -> Tensor:
     return np.sum(x * weights, axis) / np.sum(weights, axis)
 
 
+def _median(a: Tensor, axis: Axis = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Tensor:
+    """Halfway between the top of the lower half and the bottom of the upper. A tie there is a tie in a max: a kink."""
+    (a,) = arrays(a)
+    refuse_options(a, "numpy.median", overwrite_input=overwrite_input)
+    a, axis = _real(a), as_option(axis)
+
+    def lower_middle(x: Tensor) -> Tensor:
+        half = call(kernels.lower_half, (x, axis), {}, x.tape)
+        return _reduce("max", apply("where", x, -np.inf, half), axis, keepdims=keepdims)
+
+    return (lower_middle(a) - lower_middle(-a)) / 2
+
+
 def _norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:
     (x,) = arrays(x)
     ord = as_option(ord)
@@ -181,13 +207,25 @@ def _contract(x: Tensor, y: Tensor, a: str, b: str, out: str) -> Tensor:
     return apply("einsum", x, y, f"{a},{b}->{out}", f"{out},{b}->{a}", f"{out},{a}->{b}")
 
 
-def _einsum(spec: str, *operands: Tensor, optimize: object = False) -> Tensor:
+def _written_out(spec: str, ranks: list[int]) -> tuple[list[str], str]:
+    """The indices of each operand and of the result, with letters in the place of `...`."""
     terms, arrow, out = spec.replace(" ", "").partition("->")
-    labels, xs = terms.split(","), arrays(*operands)
-    if "." in spec or any(len(set(label)) < len(label) for label in labels):
-        find(xs, Traced)[0].tape.refuse("the tracer has no rule for einsum with an ellipsis or a repeated index")
     if not arrow:
-        out = "".join(sorted(c for c in set(terms) - {","} if terms.count(c) == 1))
+        out = "..." + "".join(sorted(c for c in set(terms) if c.isalpha() and terms.count(c) == 1))
+    labels = terms.split(",")
+    hidden = [rank - len(label.replace("...", "")) for label, rank in zip(labels, ranks, strict=True)]
+    spare = "".join(c for c in string.ascii_letters if c not in spec)[: max(hidden)]
+    # Broadcasting lines axes up from the right.
+    labels = [label.replace("...", spare[len(spare) - count :]) for label, count in zip(labels, hidden, strict=True)]
+    return labels, out.replace("...", spare)
+
+
+def _einsum(spec: str, *operands: Tensor, optimize: object = False) -> Tensor:
+    xs = arrays(*operands)
+    labels, out = _written_out(spec, [ndim(x) for x in xs])
+    terms = "".join(labels)
+    if any(len(set(label)) < len(label) for label in labels):
+        find(xs, Traced)[0].tape.refuse("the tracer has no rule for numpy.einsum with a repeated index")
     for i, label in enumerate(labels):  # an index that nothing else uses is a plain sum
         lone = tuple(k for k, c in enumerate(label) if (terms + out).count(c) == 1)
         if lone:
@@ -289,6 +327,7 @@ NUMPY: dict[str, Function] = {
     "var": _var,
     "std": lambda *args, **options: apply("sqrt", _var(*args, **options)),
     "average": _average,
+    "median": _median,
     "diff": _diff,
     "reciprocal": lambda x: 1 / x,
     "remainder": _remainder,

@@ -1,18 +1,19 @@
 """NumPy's functions and methods that build, convert and rearrange arrays, in the operations of the table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import CALL, INPUT
-from gradparity.shared.autodiff.program import Node
+from gradparity.shared.autodiff.program import Node, find
 from gradparity.shared.tracing import facts
-from gradparity.shared.tracing.functions import arrays, as_option, ndim
+from gradparity.shared.tracing.functions import arrays, as_option, ndim, refuse_options
 from gradparity.shared.tracing.traced import Dtype, Traced, apply, as_it_is, call
-from gradparity.shared.types import Function, Tensor
+from gradparity.shared.types import Array, Function, Tensor
 
 
 def _cast(x: Tensor, dtype: Dtype) -> Tensor:
@@ -93,10 +94,61 @@ def _rearranged_by(function: Function, x: Tensor, *args: Tensor, **options: obje
 def _padded_by(function: Function, x: Tensor, *args: Tensor, **options: object) -> Tensor:
     """The same, for a function that also puts in zeros."""
     modes = {*args[1:], options.get("mode", "constant")}
-    if options.get("constant_values") or not modes <= {"constant", "edge", "wrap", "reflect"}:
+    makes_new_values = options.get("constant_values") or options.get("reflect_type") == "odd"
+    if makes_new_values or not modes <= {"constant", "edge", "wrap", "reflect", "symmetric"}:
         x.tape.refuse("the tracer has no rule for this padding")
     zero_first = apply("concatenate", [np.zeros(1, x.node.value.dtype), _ravel(x)], 0)
     return zero_first[function(_positions(x) + 1, *args, **options)]
+
+
+def _at_least(function: Function, *items: Tensor) -> Tensor:
+    """np.atleast_1d and np.atleast_2d, which give a tuple for several arrays."""
+    shaped = [_reshaped_by(function, x) if find(x, Traced) else function(x) for x in items]
+    return shaped[0] if len(shaped) == 1 else tuple(shaped)
+
+
+def _windows(
+    x: Tensor, window_shape: Tensor, axis: Tensor = None, *, subok: bool = False, writeable: bool = False
+) -> Tensor:
+    refuse_options(x, "sliding_window_view", subok=subok, writeable=writeable)
+    return _rearranged_by(sliding_window_view, x, window_shape, axis)
+
+
+class _Flat:
+    """x.flat. What is read from it is a copy, and what is written to it goes into x."""
+
+    def __init__(self, x: Traced) -> None:
+        self._x = x
+
+    def copy(self) -> Tensor:
+        return _ravel(_array(self._x))
+
+    def __getitem__(self, index: object) -> Tensor:
+        return self.copy()[index]
+
+    def __setitem__(self, index: object, value: Tensor) -> None:
+        entries = self.copy()
+        (value,) = arrays(entries, value)[1:]
+        if ndim(value):  # NumPy takes the values in order, and starts again when they run out
+            index = np.ravel(_positions(entries)[index])
+            value = np.ravel(value)[_positions(index) % value.size]
+        entries[index] = value
+        self._x.update(apply("reshape", entries, self._x.shape))
+
+    def __len__(self) -> int:
+        return len(self.copy())
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __array__(self, dtype: Dtype = None, copy: bool | None = None) -> Array:
+        return np.array(self.copy(), dtype)
+
+    def __eq__(self, other: object) -> Tensor:
+        return self.copy() == other
+
+    def __ne__(self, other: object) -> Tensor:
+        return self.copy() != other
 
 
 def _join(name: str, parts: Sequence[Tensor], axis: int | None = 0) -> Tensor:
@@ -153,7 +205,7 @@ def _one(items: tuple[object, ...]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-RESHAPING = ("squeeze", "expand_dims", "atleast_1d", "atleast_2d")
+RESHAPING = ("squeeze", "expand_dims")
 REARRANGING = (
     "swapaxes", "moveaxis", "flip", "fliplr", "flipud", "roll", "rot90", "tile", "repeat", "broadcast_to",
     "take", "take_along_axis", "delete", "diagonal", "split", "array_split", "hsplit", "vsplit",
@@ -165,6 +217,8 @@ NUMPY: dict[str, Function] = {
     **{name: partial(_rearranged_by, getattr(np, name)) for name in REARRANGING},
     **{name: partial(_padded_by, getattr(np, name)) for name in PADDING},
     **dict.fromkeys(("asarray", "asanyarray", "ascontiguousarray"), partial(_array, copy=False)),
+    "atleast_1d": partial(_at_least, np.atleast_1d),
+    "atleast_2d": partial(_at_least, np.atleast_2d),
     "array": _array,
     "copy": _array,
     "asmatrix": _matrix,
@@ -185,9 +239,11 @@ NUMPY: dict[str, Function] = {
     "copyto": lambda x, y: x.overwrite(y),
 }
 LINALG: dict[str, Function] = {"diagonal": partial(_rearranged_by, np.linalg.diagonal)}
+STRIDE_TRICKS: dict[str, Function] = {"sliding_window_view": _windows}
 ATTRIBUTES: dict[str, Function] = {
     "shape": lambda x: call(np.shape, (x,), {}, x.tape),
     "size": lambda x: call(np.size, (x,), {}, x.tape),
+    "flat": _Flat,
     "T": _transpose,
     "real": lambda x: x,
     "A": partial(_array, copy=False),

@@ -3,20 +3,24 @@
 import builtins
 import math
 from functools import partial, reduce
-from types import BuiltinFunctionType, ModuleType
+from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from gradparity.shared.autodiff.program import find, substitute
 from gradparity.shared.sites import is_within
-from gradparity.shared.tracing import facts, functions
+from gradparity.shared.tracing import distributions, facts, functions, naming, sparse
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.tracing.tape import Tape
 from gradparity.shared.tracing.traced import Range, Traced, apply, call, operand
 from gradparity.shared.types import Function, Tensor
 
-MODULES = ("numpy", "numpy.linalg", "numpy.random", "math", "scipy", "scipy.special", "scipy.linalg")
+MODULES = (
+    "math", "numpy", "numpy.linalg", "numpy.random", "scipy", "scipy.special", "scipy.linalg", "scipy.signal",
+    "scipy.spatial", "scipy.spatial.distance", "scipy.stats", "scipy.sparse", "scipy.sparse.linalg",
+    "scipy.sparse.csgraph",
+)  # fmt: skip
 MATH_NAMES = {"pow": "power", "atan": "arctan", "asin": "arcsin", "acos": "arccos", "lgamma": "gammaln", "fsum": "sum"}
 
 
@@ -54,7 +58,7 @@ class _Type(type):
 
 def _type(real: type, convert: Function) -> _Type:
     members: dict[str, object] = {"real": real, "convert": staticmethod(convert)}
-    if real not in (np.matrix, type):  # so that NumPy takes it as a dtype
+    if issubclass(real, float | np.number):  # so that NumPy takes it as a dtype
         members["dtype"] = np.dtype(real)
     return _Type(real.__name__, (), members)
 
@@ -148,7 +152,20 @@ class StandIns(Copier):
             module = getattr(thing, "__module__", None) or type(getattr(thing, "__self__", None)).__module__
             if kind is np.ufunc or is_within(module, "numpy", "scipy.special", "scipy.linalg"):
                 return _Function(self, thing)
-        return KEEP
+        return self._swap_scipys(thing)
+
+    def _swap_scipys(self, thing: Any) -> object:
+        """The rest of SciPy runs as it is, and is refused only if it takes the numbers out of a traced value."""
+        kind, tape = type(thing), self.tape
+        if kind is FunctionType and thing in tape.follow:
+            return _Function(self, thing)
+        if kind is FunctionType and is_within(thing.__module__, "scipy.sparse"):
+            return partial(sparse.by_scipy, tape, naming.public_name(thing), thing)
+        if isinstance(thing, type) and sparse.is_sparse_type(thing) and is_within(thing.__module__, "scipy.sparse"):
+            return _type(thing, partial(sparse.by_scipy, tape, naming.public_name(thing), thing))
+        if sparse.is_sparse_type(kind):
+            return sparse.Sparse(tape, thing)
+        return distributions.stand_in(thing, tape)
 
     def builtins(self) -> dict[str, Any]:
         def length(x: Tensor) -> Tensor:

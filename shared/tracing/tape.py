@@ -34,12 +34,29 @@ class Tape:
         self.read: set[Node] = set()
         self.fixed = False  # this and `read` are as in Program
         self.bytes = 0
+        self.raised: dict[Exception, object] = {}  # errors, and the followed function that each came out of
+        self.nan_reason: str | None = None
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
 
+    def site(self) -> Site | None:
+        return Site.here(self.root, sys._getframe())
+
+    def placed(self, reason: str) -> str:
+        site = self.site()
+        return f"{reason} ({site.place})" if site else reason
+
     def refuse(self, reason: str) -> NoReturn:
-        site = Site.here(self.root, sys._getframe())
-        self.refusal = self.refusal or (f"{reason} ({site.place})" if site else reason)
+        self.refusal = self.refusal or self.placed(reason)
         raise UntraceableError(self.refusal)
+
+    def explain_nan(self, reason: str) -> None:
+        """A rule has marked entries that it cannot follow as NaN. That is harmless, unless they reach the loss."""
+        self.nan_reason = self.nan_reason or self.placed(reason)
+
+    def afford(self, more: int) -> None:
+        """Refuse, unless there is room for this many more bytes."""
+        if self.bytes + more > MAX_BYTES:
+            self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
 
     def input(self, value: Tensor, name: str | None, parameter: bool = False) -> Node:
         node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name, value)
@@ -67,8 +84,7 @@ class Tape:
         self.bytes += _cost(node)
         if len(self.nodes) > MAX_OPERATIONS:
             self.refuse(f"it runs more than {MAX_OPERATIONS:,} operations")
-        if self.bytes > MAX_BYTES:
-            self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
+        self.afford(0)
         return node
 
     def reveal(self, node: Node, use: Operation = CALL) -> Tensor:

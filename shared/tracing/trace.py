@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from gradparity.shared.autodiff.program import Node, Program, ancestors
+from gradparity.shared.tracing import naming
 from gradparity.shared.tracing.following import followed
 from gradparity.shared.tracing.shaping import ATTRIBUTES
 from gradparity.shared.tracing.stand_ins import StandIns
@@ -37,12 +38,14 @@ def trace(
         if tape.branches and not (type(result) is Traced and result.node.varies):  # a flat branch: return 0.0
             result = np.sum(Traced(tape, inputs[0])) * 0 + result
     except Exception as error:  # the function works on real arrays, so this is the tracer's limit
-        reason = tape.refusal or f"it does not run on traced values ({type(error).__name__}: {error})"
+        reason = tape.refusal or naming.failure(error, tape.raised.get(error))
         raise UntraceableError(reason) from error
     finally:
         tape.root = None
     if tape.refusal or type(result) is not Traced or not result.node.varies:
         raise UntraceableError(tape.refusal or "no path leads from the parameters to the result")
+    if tape.nan_reason and np.isnan(result.node.value).any():
+        raise UntraceableError(tape.nan_reason)
     return _program(tape, inputs, result.node)
 
 

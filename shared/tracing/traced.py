@@ -1,6 +1,9 @@
 """The stand-in for an array or a number: it behaves like one, and records what is done to it."""
 
+import copy
+import inspect
 import operator
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -10,7 +13,7 @@ from numpy.typing import DTypeLike
 from gradparity.shared.autodiff.operations import CALL, INPUT, OPERATIONS
 from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
 from gradparity.shared.autodiff.program import Node, find, substitute
-from gradparity.shared.tracing import facts
+from gradparity.shared.tracing import facts, naming
 from gradparity.shared.tracing.tape import Tape
 from gradparity.shared.types import Array, Function, Tensor
 
@@ -79,7 +82,10 @@ class Traced:
 
     def _escape(self, how: str) -> Tensor:
         if self.node.active:
-            self.tape.refuse(f"a value that depends on the parameters is turned into {how}")
+            library = naming.library_call(naming.outwards(sys._getframe()))
+            if library:
+                self.tape.refuse(naming.no_rule(library))
+            self.tape.refuse(f"{naming.quoted(self.tape.site())} turns a traced value into {how}")
         return self.tape.reveal(self.node)
 
     def __array__(self, dtype: Dtype = None, copy: bool | None = None) -> Array:
@@ -159,6 +165,14 @@ class Traced:
         if not hasattr(np, name) or name in ("sort", "partition", "put", "resize"):
             return getattr(self._escape(f"a plain array by .{name}"), name)
         return lambda *args, **kwargs: call(getattr(np, name), (self, *args), kwargs, self.tape)
+
+    @property
+    def flat(self) -> Tensor:
+        return self.tape.attributes["flat"](self)
+
+    @flat.setter
+    def flat(self, value: Tensor) -> None:
+        self.flat[:] = value
 
     def __copy__(self) -> "Traced":
         return Traced(self.tape, self.node, self.matrix)
@@ -249,10 +263,32 @@ def call(function: Function, args: Args, kwargs: Options, tape: Tape) -> Tensor:
         return target.update(result) if any(arg is target for arg in args) else target.overwrite(result)
     traced = find((args, kwargs), Traced)
     if function in tape.follow and (function in VIEWS or any(x.node.varies or x.matrix for x in traced)):
-        if type(args[0]) is not Traced and function in VIEWS:
+        if function in VIEWS and type(args[0]) is not Traced:
             args = (operand(args[0], tape), *args[1:])
-        return tape.follow[function](*args, **kwargs)
+        return by_rule(tape.follow[function], function, args, kwargs, tape)
     return as_it_is(function, args, kwargs, tape)
+
+
+def by_rule(rule: Function, function: object, args: Args, kwargs: Options, tape: Tape) -> Tensor:
+    """Follow `function`, which may be given by its name. An option that the rule does not list is refused."""
+    try:
+        return rule(*args, **kwargs)
+    except Exception as error:  # it goes on as it is, since the user's code may expect it
+        tape.raised[error] = function
+        if isinstance(error, TypeError):
+            listed = inspect.signature(rule).parameters
+            unlisted = [name for name in kwargs if name not in listed and repr(name) in str(error)]
+            if unlisted:
+                tape.refuse(naming.no_rule(f"{naming.public_name(function)} with {unlisted[0]}="))
+        raise
+
+
+def unfollowed(tape: Tape, name: str, function: Function, /, *args: Tensor, **kwargs: object) -> Tensor:
+    """Call a function that has no rule on plain values, which is sound only if no slope flows through it."""
+    if any(x.node.active for x in find((args, kwargs), Traced)):
+        tape.refuse(naming.no_rule(name))
+    args, kwargs = substitute((args, kwargs), Traced, lambda x: copy.copy(tape.reveal(x.node)))
+    return function(*args, **kwargs)
 
 
 def _only_where(function: Function, args: Args, kwargs: Options, target: Traced) -> Tensor:
@@ -274,7 +310,7 @@ def as_it_is(function: Function, args: Args, kwargs: Options, tape: Tape) -> Ten
     if sloped and any(np.asarray(part).dtype.kind not in "biu" for part in numbers):
         if np.iscomplexobj(result):
             tape.refuse("it computes with complex numbers")
-        tape.unruled[node] = f"the tracer has no rule for {function.__name__} ({node.place})"
+        tape.unruled[node] = tape.placed(naming.no_rule(naming.public_name(function)))
     if function in SQUEEZING:
         tape.assume(facts.RANK, node)
     return _handed_back(node, tape)
@@ -299,6 +335,8 @@ def _handed_back(node: Node, tape: Tape) -> Tensor:
 def _operate(function: np.ufunc, x: Tensor, y: Tensor) -> Tensor:
     """A binary operator, of which at least one side is traced."""
     tape = (x if type(x) is Traced else y).tape
+    if getattr(type(y), "__array_ufunc__", True) is None:  # NumPy's sign that y has operators of its own
+        return NotImplemented
     has_matrix = isinstance(x, np.matrix) or isinstance(y, np.matrix)
     if function is np.multiply:
         for sequence, n in ((x, y), (y, x)):
@@ -317,7 +355,7 @@ def _operate(function: np.ufunc, x: Tensor, y: Tensor) -> Tensor:
 
 def _operate_in_place(function: np.ufunc, x: Traced, y: Tensor) -> Tensor:
     result = _operate(function, x, y)
-    return x.update(result) if type(x.node.value) is np.ndarray else result
+    return x.update(result) if type(x.node.value) is np.ndarray and result is not NotImplemented else result
 
 
 ARITHMETIC: dict[str, np.ufunc] = {

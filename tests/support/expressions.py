@@ -4,7 +4,10 @@ import math  # noqa: F401  (the expressions use it)
 
 import numpy as np
 import scipy.linalg as sl  # noqa: F401  (the expressions use it)
+import scipy.signal as sg  # noqa: F401  (the expressions use it)
+import scipy.spatial.distance as sd  # noqa: F401  (the expressions use it)
 import scipy.special as sp  # noqa: F401  (the expressions use it)
+from scipy import sparse, stats
 
 from gradparity.shared.autodiff import reverse
 from gradparity.shared.tracing.trace import trace
@@ -13,6 +16,27 @@ A = np.arange(12.0).reshape(4, 3) / 7 - 0.6
 X = np.random.default_rng(0).uniform(0.1, 0.9, (3, 3))
 GAPS = np.where(np.eye(3), np.nan, 0.0)
 EDGES = np.where(np.eye(3), np.inf, 0.0)
+SPARSE = sparse.csr_array(np.where(A > 0.3, 0, A))
+OLD_SPARSE = sparse.coo_matrix(([1.0, 2, 3, 4], ([0, 0, 2, 2], [1, 1, 0, 2])))
+COUNTS = np.array([0, 1, 3])
+PRIOR = stats.t(4, scale=2)
+CLOUD = stats.multivariate_normal(A[0], A.T @ A + np.eye(3))
+
+
+def definite(x):
+    """Positive definite by either triangle, and the two differ."""
+    return x @ x.T + 2 * np.eye(3) + np.sin(x) / 3
+
+
+def written_flat(x):
+    y = x**2
+    diagonal = y.flat[::4]
+    y.flat[:: len(y) + 1] += x[0]
+    y.T.flat[[1, 2, 5]] = x[1, :2]
+    y.flat[3] = x.flat[-1]
+    z = np.zeros((3, 3))
+    z.flat = x[2]
+    return y * diagonal + z * sum(x.flat)
 
 
 def written_through_views(x):
@@ -105,6 +129,39 @@ EXPRESSIONS = [
     "sl.norm(x) + sl.norm(x, 1, axis=0) + sl.inv(x + np.eye(3)) + sl.det(x)",
     "sp.expm1(x) * sp.log1p(x) + sp.exp2(x)",
     "np.asmatrix(x + np.eye(3)).I.A * np.asmatrix(x).A",
+    "np.linalg.cholesky(definite(x)) + np.linalg.cholesky(np.stack([definite(x), definite(x.T)]), upper=True) ** 2",
+    "sl.cholesky(definite(x)) + sl.cholesky(definite(x), lower=True) ** 2 + np.diag(sl.cho_factor(definite(x))[0])",
+    "sl.cho_solve(sl.cho_factor(definite(x)), x[0]) + sl.cho_solve(sl.cho_factor(definite(x), True), A[1:])",
+    "sl.solve_triangular(definite(x), x[0]) + sl.solve_triangular(definite(x), x, 'T', lower=True)"
+    "+ sl.solve_triangular(x, A[0], lower=True, unit_diagonal=True) + sl.cho_solve((definite(A[1:]), True), x)",
+    "np.linalg.eigvalsh(x) + np.linalg.eigvalsh(x, 'U') ** 2 + sl.eigvalsh(x, lower=False, subset_by_index=[1, 1])",
+    "np.linalg.eigh(x).eigenvectors ** 2 * np.linalg.eigh(np.stack([x, x**2]), 'U')[0][1] + sl.eigh(x.T)[1] ** 2",
+    "sl.expm(x / 4) + sl.expm(x - x.T)",
+    "np.convolve(x[0], x[1]) + np.correlate(x[0, :2], x.ravel()[:5], 'same') + np.correlate(x.ravel()[2:], A[0])",
+    "sg.convolve(x, A, 'same') + sg.correlate(x[0], x[1, :2], 'same') + sg.fftconvolve(x[:2, :2], x[1:, 1:])",
+    "sg.convolve2d(x, x[1:, 1:], 'same', 'wrap') + sg.correlate2d(A, x[1:, :1], 'valid')"
+    "+ sg.correlate2d(x[1:, 1:], x[:2, :2], boundary='symm')",
+    "np.lib.stride_tricks.sliding_window_view(x, (2, 2)) * np.lib.stride_tricks.sliding_window_view(x[1:], 2, 1)",
+    "sd.cdist(x, x) + sd.cdist(x, A[1:], 'sqeuclidean') + sd.squareform(sd.pdist(x)) ** 3",
+    "sd.pdist(x, 'cityblock') * sd.squareform(x, checks=False)",
+    "np.median(x) + np.median(x, 1, keepdims=True) * np.median(x[1:], axis=0) + np.median(x[1:], (0, 1))",
+    "sp.digamma(x**2 + 0.1) + sp.log_ndtr(x) + sp.log_ndtr(-x) + sp.log_ndtr(x - 25) / 300",
+    "np.multiply(*np.atleast_2d(x[0], x[1, 1])) + np.atleast_1d(2.0, x[0, 0])[1]",
+    "np.einsum('...j,...jk->...k', x, np.stack([x, x**2])[:, None]) + np.einsum('i...,i', x, x[0])"
+    "+ np.einsum('...ab->...b', x)",
+    "(SPARSE @ x)[1:] + x @ SPARSE.T[:, 1:] + SPARSE.dot(x[0])[:3] + x[1] * OLD_SPARSE + (2 * OLD_SPARSE) * x",
+    "(sparse.eye_array(3) - sparse.csr_array(np.tri(3)).T) @ x",
+    "stats.norm.logpdf(A[0], x[0], 1 + x**2) + stats.norm.pdf(x) + stats.norm(x[1], scale=2).cdf(A[1:])"
+    "+ stats.norm.logcdf(x, 1) + stats.norm.sf(x) * stats.norm.logsf(x)",
+    "stats.t.logpdf(x, 2 + x[0] ** 2, scale=2) + PRIOR.logpdf(x) + stats.laplace.logpdf(A[0], x, 1 + x[1] ** 2)",
+    "stats.gamma.logpdf(1 + x**2, np.exp(x[0]), scale=3) + stats.expon(scale=np.exp(x)).logpdf(COUNTS)"
+    "+ stats.lognorm.logpdf(np.exp(x), 1 + x[0] ** 2, -1) + stats.gamma.pdf(A[1], 1 + x**2)",
+    "stats.beta.logpdf(sp.expit(x / 3), 2 + x[0] ** 2, b=3) + stats.beta.pdf(A[3] + 0.2, 2, 1 + x**2)",
+    "stats.poisson.logpmf(COUNTS, 1 + x**2) + stats.binom.logpmf(COUNTS, 3, sp.expit(x / 3))"
+    "+ stats.bernoulli(sp.expit(x / 3)).pmf(COUNTS)",
+    "stats.multivariate_normal.logpdf(A, x[0], definite(x))[1:] + CLOUD.logpdf(x)"
+    "+ stats.multivariate_normal(x[1], 1 + x[2] ** 2).pdf(A[0]) + stats.multivariate_normal.logpdf(x[0], cov=2)",
+    "written_flat(x)",
     "filled_and_copied(x)",
     "counted_at(x)",
     "written_through_views(x)",

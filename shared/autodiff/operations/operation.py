@@ -26,7 +26,7 @@ class Operation:
     tex: str = ""  # the rules as mathematics
     noun: str = ""  # what to call a result that the user did not name, if not `name`
 
-    # A framework reads `forward` with its own modules in place of np and special, unless one of these is given.
+    # A framework reads `forward` with its own modules in place of NumPy's and SciPy's, unless one of these is given.
     frameworks: str = ""
     torch: str = ""
     tensorflow: str = ""
@@ -84,6 +84,10 @@ class Operation:
                 from scipy import special  # slow to import, so only when needed
 
                 namespace["special"] = special
+            if "scipy.linalg." in source:
+                import scipy.linalg
+
+                namespace["scipy"] = scipy
         function: Function = eval(compile(f"lambda {first}{self.args}: {source}", __file__, "eval"), dict(namespace))
         return function
 

@@ -28,3 +28,6 @@ LOGSUMEXP = reduction("logsumexp", "spread(g, x, axis) * np.exp(x - spread(out, 
                       module="special")
 CUMSUM = Operation("cumsum", "x, axis", "np.cumsum(x, axis)", ("np.flip(np.cumsum(np.flip(g, axis), axis), axis)",),
                    r"\bar x_i = \sum_{j \ge i} \bar u_j")
+ROW_TOTALS = Operation("row_totals", "x, rows, count", "row_totals(x, rows, count)", ("g[rows]",),
+                       r"\bar x_i = \bar u_{\mathrm{rows}_i}", noun="product",
+                       tensorflow="tf.math.unsorted_segment_sum(x, rows, count)")

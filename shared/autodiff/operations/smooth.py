@@ -22,6 +22,10 @@ ERF = unary("erf", "g * 2 / np.sqrt(np.pi) * np.exp(-x ** 2)", r"\bar u \, \frac
             "special.erf(x)")
 NDTR = unary("ndtr", "g * np.exp(-x ** 2 / 2) / np.sqrt(2 * np.pi)", r"\bar u \, \frac{e^{-x^2 / 2}}{\sqrt{2 \pi}}",
              "special.ndtr(x)", frameworks="special.erfc(-x / 2 ** 0.5) / 2")  # 1 + erf would cancel in the left tail
+LOG_NDTR = unary("log_ndtr", "g * np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2))",
+                 r"\bar u \, \frac{\varphi(x)}{\Phi(x)}", "special.log_ndtr(x)", frameworks="log_ndtr(x)")
+DIGAMMA = unary("digamma", "g * special.polygamma(1, x)", r"\bar u \, \psi'(x)", "special.digamma(x)",
+                torch="digamma(x)")
 GAMMALN = unary("gammaln", "g * special.digamma(x)", r"\bar u \, \psi(x)", "special.gammaln(x)",
                 tensorflow="tf.math.lgamma(x)")
 LOGADDEXP = binary("logaddexp", "np.logaddexp(x, y)", "g * np.exp(x - out)", "g * np.exp(y - out)",

@@ -32,7 +32,7 @@ def swallowing(x):
     ("loss", "reason"),
     [
         (swallowing, "plain float"),
-        (lambda x: np.i0(x).sum(), "no rule for i0"),
+        (lambda x: np.i0(x).sum(), "no rule for numpy.i0"),
         (lambda x: sum(x[0, 0] * i for i in range(tape.MAX_OPERATIONS)), "more than 20,000 operations"),
     ],
 )

@@ -20,6 +20,7 @@ IMPORTS = {
     "sys": "import sys",
     "types": "import types",
     "np": "import numpy as np",
+    "scipy": "import scipy.linalg",
     "special": "from scipy import special",
 }
 
