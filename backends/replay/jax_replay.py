@@ -14,9 +14,8 @@ from gradparity.shared.autodiff.program import Values
 
 
 def _expm(x: Array) -> Array:
-    """By default JAX gives NaN for a large matrix, and it scales one too little for the last digits."""
-    halvings = 3
-    return jnp.linalg.matrix_power(jax.scipy.linalg.expm(x / 2**halvings, max_squarings=32), 2**halvings)
+    """By default JAX gives NaN for a large matrix."""
+    return jax.scipy.linalg.expm(x, max_squarings=32)
 
 
 class JaxReplay(Replay):

@@ -96,11 +96,6 @@ def pair_numbers(count: int) -> Any:
     return upper + upper.T
 
 
-def lower_half(x: Any, axis: Any) -> Any:
-    """True up to the middle entry, or up to the lower of two. With a NaN it is true throughout."""
-    return ~(x > np.quantile(x, 0.5, axis, method="lower", keepdims=True))
-
-
 def triangle(x: Any, lower: bool) -> Any:
     return np.tril(x) if lower else np.triu(x)
 
@@ -142,7 +137,7 @@ def eigenvector_slopes(g: Any, vectors: Any, x: Any) -> Any:
     return basis @ ((turns - turns.mT) / np.where(gaps == 0, np.inf, 2 * gaps)) @ basis.mT
 
 
-def numpy_eigenvectors(x: Any, triangle_read: str) -> Any:
+def numpy_eigenvectors(x: Any, triangle_read: Any) -> Any:
     return np.linalg.eigh(x, triangle_read)[1]
 
 

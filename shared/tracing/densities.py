@@ -11,7 +11,7 @@ from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call
 from gradparity.shared.types import Function, Tensor
 
 LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
-xlogy, xlog1py, gammaln = SPECIAL["xlogy"], SPECIAL["xlog1py"], SPECIAL["gammaln"]
+gammaln = SPECIAL["gammaln"]
 
 
 def _doubles(*items: Tensor) -> list[Tensor]:
@@ -35,6 +35,15 @@ def _holds(test: np.ufunc, z: Tensor, edge: float) -> Tensor:
 def _within(support: Tensor, z: Tensor, log_density: Function, harmless: float = 0.5) -> Tensor:
     """-inf outside the support. The formula is given a harmless value there, so that no slope is NaN."""
     return apply("where", log_density(apply("where", z, harmless, support)), -np.inf, support)
+
+
+def xlogy(x: Tensor, y: Tensor) -> Tensor:
+    """x * log(y), with 0 * log(0) as 0."""
+    return x * apply("log", apply("where", 1.0, y, (x == 0) & (y == 0)))
+
+
+def xlog1py(x: Tensor, y: Tensor) -> Tensor:
+    return x * apply("log1p", apply("where", 0.0, y, (x == 0) & (y == -1)))
 
 
 def _norm(x: Tensor, loc: Tensor = 0, scale: Tensor = 1) -> Tensor:

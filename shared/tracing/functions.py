@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import OPERATIONS
@@ -172,17 +173,24 @@ def _average(x: Tensor, axis: Any = None, weights: Tensor = None) -> Tensor:
     return np.sum(x * weights, axis) / np.sum(weights, axis)
 
 
+def _lower_middle(x: Tensor) -> Tensor:
+    middle = apply("middle", x)
+    # Code may pick any of the tied entries. Of three, some can never be the median, and we would call that wrong.
+    tied = np.sum(x.node.value == np.expand_dims(middle.node.value, -1), -1)
+    if x.node.active and np.any(tied > 2):
+        x.tape.refuse("three or more entries tie for numpy.median")
+    return middle
+
+
 def _median(a: Tensor, axis: Axis = None, *, overwrite_input: bool = False, keepdims: bool = False) -> Tensor:
-    """Halfway between the top of the lower half and the bottom of the upper. A tie there is a tie in a max: a kink."""
+    """Halfway between the middle entry from below and the one from above, which are the same for an odd count."""
     (a,) = arrays(a)
     refuse_options(a, "numpy.median", overwrite_input=overwrite_input)
-    a, axis = _real(a), as_option(axis)
-
-    def lower_middle(x: Tensor) -> Tensor:
-        half = call(kernels.lower_half, (x, axis), {}, x.tape)
-        return _reduce("max", apply("where", x, -np.inf, half), axis, keepdims=keepdims)
-
-    return (lower_middle(a) - lower_middle(-a)) / 2
+    axes = normalize_axis_tuple(range(a.ndim) if axis is None else as_option(axis), a.ndim)
+    others = [i for i in range(a.ndim) if i not in axes]
+    rows = np.transpose(_real(a), (*others, *axes)).reshape(*(a.shape[i] for i in others), -1)
+    median = (_lower_middle(rows) - _lower_middle(-rows)) / 2
+    return np.expand_dims(median, axes) if keepdims else median
 
 
 def _norm(x: Tensor, ord: Any = None, axis: Axis = None, keepdims: bool = False) -> Tensor:

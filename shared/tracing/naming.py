@@ -31,20 +31,25 @@ def no_rule(name: str) -> str:
 
 def quoted(site: Site | None) -> str:
     text = site.text if site else ""
-    return f"`{text}`" if 0 < len(text) <= MAX_QUOTED else "this line"
+    if len(text) > MAX_QUOTED:
+        text = f"{text.partition('(')[0][:MAX_QUOTED]}..."
+    return f"`{text}`" if text else "this line"
 
 
-def library_call(frames: Iterable[FrameType]) -> str | None:
-    """The library function that the user's code is inside. `frames` start at the innermost."""
-    name = None
+def library_call(frames: Iterable[FrameType], site: Site | None) -> str | None:
+    """The library function that the user's code called at `site`, if it is in one. `frames` start at the innermost."""
+    called = None
     for frame in frames:
-        code, module = frame.f_code, frame.f_globals.get("__name__") or ""
-        if not is_library(code.co_filename):
+        if not is_library(frame.f_code.co_filename):
             break
-        is_wrapper = "<" in code.co_qualname  # a decorator's inner function, whose name nobody knows
-        if not is_wrapper and not is_within(module, "gradparity"):
-            name = _without_private_parts(module, code.co_qualname.removesuffix(".__init__"))
-    return name
+        called = frame
+    module = called.f_globals.get("__name__", "") if called else ""
+    if called is None or is_within(module, "gradparity"):
+        return None
+    name = called.f_code.co_qualname
+    if "<" in name:  # a decorator's inner function, whose name nobody knows
+        return quoted(site)
+    return _without_private_parts(module, name.removesuffix(".__init__"))
 
 
 def failure(error: Exception, called: object | None) -> str:
@@ -56,7 +61,7 @@ def failure(error: Exception, called: object | None) -> str:
         step = step.tb_next
     own = [step for step in steps if not is_library(step.tb_frame.f_code.co_filename)]
     site = Site(own[-1].tb_frame.f_code, own[-1].tb_lasti, None) if own else None
-    library = library_call(step.tb_frame for step in reversed(steps))
+    library = library_call((step.tb_frame for step in reversed(steps)), site)
     if called is not None:
         reason = f"the tracer cannot follow this call of {public_name(called)}"
     elif library:

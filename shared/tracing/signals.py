@@ -5,6 +5,7 @@ Every mode keeps a part of the full result. The libraries differ in which part "
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -13,7 +14,9 @@ from gradparity.shared.tracing import facts
 from gradparity.shared.tracing.functions import arrays, refuse_options
 from gradparity.shared.types import Function, Tensor
 
-PAD_MODES = {"fill": "constant", "wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+Padding: TypeAlias = Literal["constant", "wrap", "symmetric"]
+
+PAD_MODES: dict[str, Padding] = {"fill": "constant", "wrap": "wrap", "symm": "symmetric"}
 
 
 def _operands(x: Tensor, y: Tensor) -> list[Tensor]:
@@ -28,13 +31,13 @@ def _size(x: Tensor) -> int:
     return int(x.node.value.size)
 
 
-def _slide(x: Tensor, kernel: Tensor, widths: Sequence[tuple[int, int]], padding: str = "constant") -> Tensor:
+def _slide(x: Tensor, kernel: Tensor, widths: Sequence[tuple[int, int]], padding: Padding) -> Tensor:
     if np.any(widths):
         x = np.pad(x, widths, padding)
     return np.tensordot(sliding_window_view(x, kernel.node.value.shape), kernel, kernel.ndim)
 
 
-def _convolve(x: Tensor, y: Tensor, mode: str, late: bool = False, padding: str = "constant") -> Tensor:
+def _convolve(x: Tensor, y: Tensor, mode: str, late: bool = False, padding: Padding = "constant") -> Tensor:
     """As SciPy's. Where "same" cannot be centred, it starts half a step early, or with `late` half a step late."""
     if mode not in ("full", "same", "valid"):
         x.tape.refuse(f"the tracer has no rule for a convolution with mode={mode!r}")

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.shared.autodiff.program import substitute
+from gradparity.shared.tracing.functions import ndim
 from gradparity.shared.tracing.tape import Tape
 from gradparity.shared.tracing.traced import Traced, apply, operand, unfollowed
 from gradparity.shared.types import Function, Tensor
@@ -62,7 +63,7 @@ class Sparse:
 
     def _multiplies(self, function: Function, x: Tensor) -> bool:
         """For the older sparse types, as for np.matrix, * is the matrix product too."""
-        if type(x) is not Traced or not x.ndim:
+        if type(x) is not Traced or not ndim(x):
             return False
         is_older = isinstance(self._real, sys.modules["scipy.sparse"].spmatrix)
         return function is operator.matmul or (function is operator.mul and is_older)

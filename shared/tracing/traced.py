@@ -82,7 +82,7 @@ class Traced:
 
     def _escape(self, how: str) -> Tensor:
         if self.node.active:
-            library = naming.library_call(naming.outwards(sys._getframe()))
+            library = naming.library_call(naming.outwards(sys._getframe()), self.tape.site())
             if library:
                 self.tape.refuse(naming.no_rule(library))
             self.tape.refuse(f"{naming.quoted(self.tape.site())} turns a traced value into {how}")
@@ -308,7 +308,7 @@ def as_it_is(function: Function, args: Args, kwargs: Options, tape: Tape) -> Ten
     numbers = [part for part in parts if not isinstance(part, str | np.dtype)]
     sloped = function not in SHAPE_ONLY and function not in FLAT and any(x.node.active for x in traced)
     if sloped and any(np.asarray(part).dtype.kind not in "biu" for part in numbers):
-        if np.iscomplexobj(result):
+        if any(map(np.iscomplexobj, numbers)):
             tape.refuse("it computes with complex numbers")
         tape.unruled[node] = tape.placed(naming.no_rule(naming.public_name(function)))
     if function in SQUEEZING:

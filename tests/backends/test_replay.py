@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import gradparity as gp
 from gradparity.backends.replay.base_replay import replay
@@ -38,3 +39,17 @@ def test_a_framework_is_not_blamed_for_our_replay(loss, gradient, at, backend):
     report = gp.check(loss, gradient, at, backends=[backend])
     assert report.ok
     assert backend in report.oracles
+
+
+@pytest.mark.parametrize("backend", FRAMEWORKS)
+@pytest.mark.parametrize("solver", [np.linalg.eigh, scipy.linalg.eigh], ids=["numpy", "scipy"])
+def test_a_framework_gets_the_eigenvectors_signs_that_the_user_saw(solver, backend):
+    require(backend)
+    weights = np.cos(np.arange(9)).reshape(3, 3)
+    program = traced(lambda x: np.sum(solver(x)[1] * weights))
+    built = replay(backend, program)
+    with built.adapter.scope():
+        value, (gradient,) = built.value_and_grad(built.tensors([X]))
+        assert float(value) == pytest.approx(np.sum(solver(X)[1] * weights), rel=1e-12)
+        true = reverse.gradient(program, program.traced_values())
+        np.testing.assert_allclose(built.adapter.array(gradient).ravel(), true, rtol=1e-11, atol=1e-13)

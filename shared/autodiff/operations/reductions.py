@@ -24,6 +24,10 @@ MAX = reduction("max", "spread(g, x, axis) * winners(x, out, axis)", r"\bar u \,
                 torch="torch.amax(x, axes(x, axis), keepdims)", noun="largest", kink=TIED, exact=True)
 MIN = reduction("min", "spread(g, x, axis) * winners(x, out, axis)", r"\bar u \, [x_i = u]",
                 torch="torch.amin(x, axes(x, axis), keepdims)", noun="smallest", kink=TIED, exact=True)
+MIDDLE = Operation("middle", "x", "np.quantile(x, 0.5, -1, method='lower')",
+                   ("spread(g, x, -1) * winners(x, out, -1)",), r"\bar x_i = \bar u \, [x_i = u]",
+                   torch="torch.median(x, -1).values", tensorflow="tf.sort(x)[..., (x.shape[-1] - 1) // 2]",
+                   kink="np.sum(x == spread(out, x, -1)) > np.size(out)", exact=True)
 LOGSUMEXP = reduction("logsumexp", "spread(g, x, axis) * np.exp(x - spread(out, x, axis))", r"\bar u \, e^{x_i - u}",
                       module="special")
 CUMSUM = Operation("cumsum", "x, axis", "np.cumsum(x, axis)", ("np.flip(np.cumsum(np.flip(g, axis), axis), axis)",),
