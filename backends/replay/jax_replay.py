@@ -15,7 +15,7 @@ from gradparity.shared.autodiff.program import Values
 
 def _expm(x: Array) -> Array:
     """By default JAX gives NaN for a large matrix."""
-    return jax.scipy.linalg.expm(x, max_squarings=32)
+    return jnp.asarray(jax.scipy.linalg.expm(x, max_squarings=32))
 
 
 class JaxReplay(Replay):

@@ -223,7 +223,8 @@ def least_median_of_squares(rng):
 
     def gradient(w, slip):
         r = X @ w - y
-        middle = np.argsort(r if slip else r**2)[4:6]
+        order = np.argsort(r**2)
+        middle = order[5:7] if slip else order[4:6]
         return r[middle] @ X[middle]
 
     return loss, gradient, np.zeros(3)

@@ -20,6 +20,7 @@ from gradparity.shared.autodiff import reverse
 from gradparity.shared.tracing import densities
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
+from tests.support.derived import assert_true_gradient
 from tests.support.expressions import SPARSE, X, definite, traced
 
 MODES = ("full", "same", "valid")
@@ -124,6 +125,16 @@ def test_derived_source_is_right_or_raises_for_another_sparse_matrix():
     np.testing.assert_allclose(gradient(2 * X, SPARSE), 4 * SPARSE.T @ (SPARSE @ X))
     with pytest.raises(ValueError, match="holds only for"):
         gradient(X, 2 * SPARSE)
+
+
+def test_a_derived_convolution_takes_other_data_of_its_shape():
+    def loss(w, signal):
+        return np.sum(np.convolve(signal, w, "same") ** 2)
+
+    gradient = gp.derive(loss, X[0], X.ravel()).function
+    assert_true_gradient(gradient, loss, X[1], np.cos(X.ravel()))
+    with pytest.raises(ValueError, match="whose shape is"):
+        gradient(X[0], X[1, :2])
 
 
 def test_a_matrix_function_at_a_repeated_eigenvalue_is_left_to_differences():

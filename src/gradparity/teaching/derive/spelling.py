@@ -50,7 +50,8 @@ def function_name(function: object) -> str | None:
     from scipy import special
 
     name = getattr(function, "__name__", "")
-    for prefix, module in {"np.": np, "np.linalg.": np.linalg, "special.": special, "": kernels}.items():
+    modules = {"np.": np, "np.linalg.": np.linalg, "np.lib.stride_tricks.": np.lib.stride_tricks, "special.": special}
+    for prefix, module in (modules | {"": kernels}).items():
         if getattr(module, name, None) is function:
             return prefix + name
     return "len" if function is len else None
