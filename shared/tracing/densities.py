@@ -5,7 +5,7 @@ from functools import wraps
 
 import numpy as np
 
-from gradparity.shared.tracing import matrices
+from gradparity.shared.tracing import decompositions
 from gradparity.shared.tracing.functions import SPECIAL, arrays, as_double, refuse_options
 from gradparity.shared.tracing.traced import Traced, apply, as_it_is, call
 from gradparity.shared.types import Function, Tensor
@@ -134,7 +134,7 @@ def _multivariate_normal(x: Tensor, mean: Tensor = None, cov: Tensor = 1, allow_
     if x.ndim == 0 or (x.ndim == 1 and dim == 1):
         x = x[..., None]
     gaps = x - centre
-    factor = matrices.cholesky(cov)
+    factor = decompositions.cholesky(cov)
     whitened = apply("solve_triangular", factor, gaps.reshape(-1, dim).T, True)
     log_density = -np.sum(whitened**2, 0) / 2 - np.sum(apply("log", np.diagonal(factor))) - dim * LOG_ROOT_TWO_PI
     return np.squeeze(log_density.reshape(gaps.shape[:-1]))[()]

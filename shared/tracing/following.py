@@ -4,14 +4,14 @@ import sys
 from functools import cache
 from operator import attrgetter
 
-from gradparity.shared.tracing import distances, functions, matrices, shaping, signals
+from gradparity.shared.tracing import decompositions, distances, functions, shaping, signals
 from gradparity.shared.types import Function
 
 RULES = {
     "numpy": functions.NUMPY | shaping.NUMPY | signals.NUMPY,
     "numpy.lib.stride_tricks": shaping.STRIDE_TRICKS,
-    "numpy.linalg": functions.LINALG | shaping.LINALG | matrices.NUMPY_LINALG,
-    "scipy.linalg": functions.LINALG | matrices.SCIPY_LINALG,
+    "numpy.linalg": functions.LINALG | shaping.LINALG | decompositions.NUMPY_LINALG,
+    "scipy.linalg": functions.LINALG | decompositions.SCIPY_LINALG,
     "scipy.signal": signals.SIGNAL,
     "scipy.spatial.distance": distances.DISTANCE,
     "scipy.special": functions.SPECIAL,
