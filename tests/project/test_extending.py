@@ -111,7 +111,7 @@ def test_adding_a_model(package):
 
 
 def test_adding_an_elementwise_operation(package):
-    with pytest.raises(gp.InputError, match="no rule for cbrt"):
+    with pytest.raises(gp.InputError, match=r"no rule for numpy\.cbrt"):
         gp.derive(lambda w: np.sum(np.cbrt(w)), np.ones(3))
     with (package / "shared/autodiff/operations/smooth.py").open("a") as table:
         table.write(ROW)

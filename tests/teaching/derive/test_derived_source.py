@@ -76,7 +76,7 @@ def test_a_branch_of_where_that_is_not_taken_gives_no_nan():
 
 
 def test_an_untraceable_loss_is_refused():
-    with pytest.raises(gp.InputError, match="no rule for numpy.i0"):
+    with pytest.raises(gp.InputError, match=r"no rule for numpy\.i0"):
         gp.derive(lambda w: np.i0(w).sum(), np.ones(2))
 
 
