@@ -62,7 +62,7 @@ class TracedOracle:
         try:
             return program, program.run(unflatten(program, x))
         except (ValueError, ArithmeticError) as error:
-            raise UntraceableError(f"its trace fails at another point ({error})") from error
+            raise UntraceableError("its trace fails at another point") from error
 
     def truth(self, point: Point) -> tuple[Program, Values, Array]:
         program, values = self.evaluate(point.x)
@@ -171,4 +171,4 @@ def our_faults_as_untraceable() -> Iterator[None]:
     except (UntraceableError, InputError):
         raise
     except Exception as error:
-        raise UntraceableError(f"the tracer failed ({type(error).__name__}: {error})") from error
+        raise UntraceableError(f"the tracer failed ({type(error).__name__})") from error
