@@ -13,7 +13,7 @@ from gradparity.shared.models.problem import Problem
 class JaxLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)
+        self.loss = getattr(self, problem.model)  # the method below that has the model's name
 
     def logits(self, params: dict[str, Array], X: Array) -> Array:
         z = X @ params["W"]

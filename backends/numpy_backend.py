@@ -12,7 +12,7 @@ from gradparity.shared.types import Array, Params
 class NumpyLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)
+        self.loss = getattr(self, problem.model)  # the method below that has the model's name
 
     def logits(self, params: Params, X: Array) -> Array:
         Z: Array = X @ params["W"] + params.get("b", 0)
@@ -53,4 +53,4 @@ class NumpyLesson:
         loss = c * total + l2 / 2 * np.sum(W**2)
         dW = c * (X.T @ G) + l2 * W
         db = c * G.sum(axis=0)
-        return loss, {"W": dW, "b": db}
+        return loss, {"W": dW, "b": db} if "b" in params else {"W": dW}

@@ -11,7 +11,7 @@ from gradparity.shared.models.problem import Problem
 class TensorFlowLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)
+        self.loss = getattr(self, problem.model)  # the method below that has the model's name
 
     def logits(self, params: dict[str, tf.Tensor], X: tf.Tensor) -> tf.Tensor:
         W = params["W"]

@@ -13,7 +13,7 @@ from gradparity.shared.models.problem import Problem
 class TorchLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)
+        self.loss = getattr(self, problem.model)  # the method below that has the model's name
 
     def logits(self, params: dict[str, Tensor], X: Tensor) -> Tensor:
         z = X @ params["W"]

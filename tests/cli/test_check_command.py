@@ -52,10 +52,13 @@ def test_a_bad_file(tmp_path, source, words):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("ending", ["\n", "\r\n"])
-def test_the_diff_is_a_patch_and_the_file_is_left_alone(tmp_path, ending):
-    source = (ROOT / "examples/gradients/rnn.py").read_text().replace("carry = W @ da", "carry = W @ da  # ∂h")
-    saved = source.replace("\n", ending).encode()
+@pytest.mark.parametrize(("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "latin-1")])
+def test_the_diff_is_a_patch_and_the_file_is_left_alone(tmp_path, ending, encoding):
+    source = (ROOT / "examples/gradients/rnn.py").read_text().replace("carry = W @ da", "carry = W @ da  # für h")
+    functions, _, data = source.partition("rng =")  # with the slip at the end, which has no newline
+    start, _, functions = functions.partition("def ")
+    source = f"# coding: {encoding}\n{start}rng ={data}def {functions.rstrip()}"
+    saved = source.replace("\n", ending).encode(encoding)
     (tmp_path / "rnn.py").write_bytes(saved)
     command = [sys.executable, "-m", "gradparity", "check", "rnn.py", "--diff"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import tokenize
 from pathlib import Path
 from typing import Annotated
 
@@ -53,13 +54,21 @@ def command(
             report.silent |= broken
     if diff:
         terminal.remark(str(report))
-        patch = report.fix.diff if report.fix else ""
-        sys.stdout.buffer.write((printable(patch.expandtabs(4)) if sys.stdout.isatty() else patch).encode())
+        _print_patch(report.fix.diff if report.fix else "", file)
     elif as_json:
         terminal.print_json(report.to_dict())
     else:
         show(report)
     raise typer.Exit(terminal.EXIT_STATUS[report.verdict])
+
+
+def _print_patch(patch: str, file: Path) -> None:
+    """Into a pipe it goes byte for byte, in the file's own encoding, so that it applies."""
+    if sys.stdout.isatty():
+        print(printable(patch.replace("\r\n", "\n").expandtabs(4)), end="")
+        return
+    with tokenize.open(file) as source:
+        sys.stdout.buffer.write(patch.encode(source.encoding.removesuffix("-sig"), "backslashreplace"))
 
 
 def show(report: "gp.Report") -> None:

@@ -219,6 +219,32 @@ def test_a_helper_that_was_never_called_is_used(check):
     assert "tanh_slope(h)" in added(check(NETWORK, helper, ("dh * (1 - h**2)", "dh")))[0]
 
 
+def test_a_step_too_many_is_taken_out(check):
+    report = check(NETWORK, ("    db = da.sum(axis=0)\n", "    db = da.sum(axis=0)\n    db += b\n"))
+    assert report.fix.source == NETWORK
+
+
+def test_a_helper_that_is_handed_the_wrong_thing_is_left_alone(check):
+    helper = ("def gradient(", "def tanh_slope(a):\n    return 1 - np.tanh(a) ** 2\n\n\ndef gradient(")
+    named = ("    h = np.tanh(X @ W + b)\n    dout", "    a = X @ W + b\n    h = np.tanh(a)\n    dout")
+    report = check(NETWORK, helper, named, ("dh * (1 - h**2)", "dh * tanh_slope(h)"))
+    assert added(report) == ["da = dh * tanh_slope(a)"]
+
+
+def test_a_function_may_use_its_own_name_and_any_context(check):
+    start = "    h = np.tanh(X @ W + b)\n    dout"
+    block = f"    gradient.calls = 1\n    with warnings.catch_warnings():\n        sign = -1.0\n{start}"
+    report = check("import warnings" + NETWORK, (start, block), ("dv = h.T @ dout", "dv = sign * h.T @ dout"))
+    assert check(report.fix.source).verdict == "correct"
+
+
+def test_a_setting_is_not_taken_for_the_number_that_it_equals(check):
+    weighted = ("np.mean((out - y) ** 2)", "beta * np.mean((out - y) ** 2)"), ("X, y, reg =", "beta = 2.0\nX, y, reg =")
+    report = check(NETWORK, *weighted)
+    assert "beta" in added(report)[0]
+    assert "square" not in report.summary
+
+
 def test_many_rows_and_float32(check):
     many = [("size=(10, 4)", "size=(5000, 4)"), ("size=10)", "size=5000)")]
     assert added(check(NETWORK, *many, (" / len(y)", ""))) == ["dout = 2 * (h @ v - y) / len(y)"]

@@ -30,6 +30,11 @@ def store(x):
     return open(os.path.join(FOLDER, "backup"), "w").write(str(x))
 
 
+def note():
+    with open(os.path.join(FOLDER, "log"), "a") as file:
+        file.write("x")
+
+
 def loss(w, step=3):
     return math.pi * np.sum(np.arctan(X @ w) ** 3) * settings["scale"] + rows[0][1]
 
@@ -56,6 +61,8 @@ CALL = (loss, gradient, np.array([0.3, -0.2, 0.5]))
         "pass",
         "np.save(os.path.join(FOLDER, f'g{step}'), g)",
         "with open(os.path.join(FOLDER, 'log'), 'a') as file: file.write('x')",
+        "n = open(os.path.join(FOLDER, 'log'), 'a', closefd=True).close() or note()",
+        "callback = note; callback()",
         "n = open(os.path.join(FOLDER, f'g{step + 1}'), 'w', closefd=True).close()",
     ],
 )

@@ -147,6 +147,8 @@ class Formulas:
             for form, cost in forms.items():
                 if scope.array(form) is not None:
                     found[form] = scope.shape(form), cost
+            if array.ndim == 2 and len(array) == array.shape[1] and scope.function("eye"):
+                found[f"{scope.function('eye')}(len({a}))"] = array.shape, 0.4
             if array.ndim in (1, 2):
                 found[f"{a}[{':, ' * array.ndim}None]"] = (*array.shape, 1), 0.2
         return found | {text: (array.shape, 0.45) for text, array in scope.phrases.items() if text not in found}

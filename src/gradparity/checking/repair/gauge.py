@@ -7,6 +7,7 @@ from gradparity.checking.subject import Given, Subject
 from gradparity.shared.types import Array
 
 SLIGHT = 1e-3  # of a block's largest entry: a guard may leave such a gap
+MOST_ENTRIES = 5000  # of a block, and as many again of its wrong ones. The whole check looks at the rest
 MENDED = 1e-2  # of a block's largest error, so that a faint slip shows too
 
 
@@ -23,6 +24,7 @@ class Gauge:
             error = np.abs(finding.error[block.span][known]).max(initial=0)
             is_wrong = finding.wrong[block.span].any()
             allowed[block.span] = np.fmin(SLIGHT * size, MENDED * error if is_wrong else np.inf)
+            self.known[block.span] = _thinned(known & finding.wrong[block.span]) | _thinned(known)
         each = list(np.maximum(allowed, 4 * finding.tolerance)[self.known])
         for probe in finding.probes:
             gap = np.inf if probe.passes(finding.given.flat) else abs(probe.gap(finding.given.flat))
@@ -37,7 +39,7 @@ class Gauge:
         """For each row, in units of what is allowed. NaN where the code raised, or gave nothing of the right shape."""
         flat = (given or self.given()).flat
         gaps = [probe.gap(flat) for probe in self.finding.probes]
-        return np.asarray(np.append((flat - self.finding.truth)[self.known], gaps) / self.allowed)
+        return np.asarray(np.append(flat[self.known] - self.finding.truth[self.known], gaps) / self.allowed)
 
     def blocks(self) -> list[Array]:
         """The rows of each of the subject's blocks."""
@@ -46,6 +48,13 @@ class Gauge:
     def labels(self, rows: Array) -> list[str]:
         """The parameters that these rows belong to."""
         return [block.name for block, own in zip(self.subject.blocks, self.blocks(), strict=True) if rows[own].any()]
+
+
+def _thinned(mask: Array) -> Array:
+    positions = np.flatnonzero(mask)
+    if len(positions) <= MOST_ENTRIES:
+        return mask
+    return np.isin(np.arange(len(mask)), np.random.default_rng(0).choice(positions, MOST_ENTRIES, replace=False))
 
 
 def failing(errors: Array) -> Array:

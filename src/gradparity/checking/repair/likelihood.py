@@ -4,17 +4,20 @@ They only choose among statements and edits that have been shown to mend the gra
 """
 
 import ast
-import re
+import difflib
+from collections.abc import Iterable
 
 from gradparity.checking.repair.locating import Suspect
 from gradparity.checking.repair.quantities import SHARE, VALUE, variable
 from gradparity.checking.repair.scope import Scope
-from gradparity.checking.repair.source import Edit, parsed
+from gradparity.checking.repair.source import Edit, Spot, parsed
 
 
 def credit(suspect: Suspect) -> float:
     """How much speaks for leaving a statement as it is."""
     holds, remedy = suspect.holds, suspect.remedy
+    if is_the_losss_own(suspect):
+        return 1.0
     if holds is None or holds.transposed or (remedy and remedy.first.kind == VALUE and remedy.is_exact):
         return 0.0
     if suspect.is_named_after(holds):
@@ -31,6 +34,8 @@ def lateness(suspect: Suspect) -> tuple[int, float, int]:
     if suspect.is_only_scaled:  # a constant factor is put where it makes a true quantity, and else as late as can be
         is_made_true = suspect.remedy.is_exact
         return 0, credit(suspect) + 0.5 * (not is_made_true), since if is_made_true else -since
+    if is_the_losss_own(suspect):
+        return 4, 0.0, -since
     if isinstance(spot.unit, ast.Assign) and isinstance(spot.value, ast.Name):  # what else it did is left out
         return 1, 0.0, since
     # A factor of the chain rule could go on either of two lines. The one that is a true slope without it is spared.
@@ -44,37 +49,61 @@ def lateness(suspect: Suspect) -> tuple[int, float, int]:
     return 2, 0.0, since
 
 
+def is_the_losss_own(suspect: Suspect) -> bool:
+    """It repeats a value of the loss, which is then used wrongly: it has that value's name, or a slope is wanted."""
+    holds, remedy = suspect.holds, suspect.remedy
+    if holds is None or remedy is None or suspect.is_named_after(remedy):
+        return False
+    has_its_name = suspect.spot.name == f"`{variable(holds.first.node)}`"
+    return holds.first.kind == VALUE and holds.is_exact and (remedy.first.kind != VALUE or has_its_name)
+
+
 def _only_renames(unit: ast.AST) -> bool:
     return isinstance(unit, ast.Assign) and isinstance(unit.targets[0], ast.Name) and isinstance(unit.value, ast.Name)
 
 
 def oddness(edit: Edit, scope: Scope) -> float:
-    """People use the variables that they define, repeat what their loss says, and write no line that only renames."""
+    """People change little, use the variables that they define, repeat their loss, and write no line that renames."""
     spot, unit = edit.spot, edit.unit
-    inside = set(ast.walk(spot.unit))
-    elsewhere = _read([node for node in ast.walk(spot.function) if node not in inside])
-    defined = {
-        node.id for node in ast.walk(spot.function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
-    }
-    defined |= {arg.arg for arg in spot.function.args.args}
-    before, after = (_read(list(ast.walk(each))) & defined - elsewhere for each in (spot.unit, unit))
+    dropped, taken_up = _uses(edit)
     is_in_loss = edit.value is not None and ast.unparse(parsed(edit.value)) in scope.in_loss
-    only_hands_on = isinstance(spot.unit, ast.Return) and isinstance(spot.value, ast.Name) and len(after - before) == 0
+    only_hands_on = isinstance(spot.unit, ast.Return) and isinstance(spot.value, ast.Name) and not taken_up
+    changed = 1 - difflib.SequenceMatcher(None, spot.source.of(spot.unit), edit.written).ratio()
+    is_stale = bool((_read(ast.walk(unit)) - _read(ast.walk(spot.unit))) & _left_by_other_loops(spot))
     return (
-        0.4 * only_hands_on
-        + 0.3 * (len(before - after) - len(after - before))
-        + 0.4 * _only_renames(unit)
+        0.3 * (len(dropped) - len(taken_up) + changed / 2 + is_stale)
+        + 0.4 * (only_hands_on + _only_renames(unit) - _only_renames(spot.unit))
         - 0.15 * is_in_loss
     )
 
 
 def is_a_rewrite(edit: Edit) -> bool:
     """A whole new formula in place of `return g` would pass, and show nothing of the mistake in g."""
-    value = edit.spot.value
-    if not isinstance(edit.spot.unit, ast.Return) or not isinstance(value, ast.Name) or edit.value is None:
+    dropped, _ = _uses(edit)
+    is_a_return = isinstance(edit.spot.unit, ast.Return) and isinstance(edit.spot.value, ast.Name)
+    if edit.cost <= 1.5 or edit.value is None:
         return False
-    return edit.cost > 1.5 and not re.search(rf"\b{value.id}\b", edit.value)
+    return len(dropped) > 1 or (is_a_return and not _read(ast.walk(parsed(edit.value))) >= _read([edit.spot.value]))
 
 
-def _read(nodes: list[ast.AST]) -> set[str]:
+def _uses(edit: Edit) -> tuple[set[str], set[str]]:
+    """The function's variables that the edit leaves unused, and the unused ones that it takes up."""
+    function, inside = edit.spot.function, set(ast.walk(edit.spot.unit))
+    defined = {node.id for node in ast.walk(function) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    spare = (defined | {arg.arg for arg in function.args.args}) - _read(set(ast.walk(function)) - inside)
+    before, after = _read(inside) & spare, _read(ast.walk(edit.unit)) & spare
+    return before - after, after - before
+
+
+def _left_by_other_loops(spot: Spot) -> set[str]:
+    around = set(spot.source.around(spot.unit))
+    loops = [node for node in ast.walk(spot.function) if isinstance(node, ast.For)]
+
+    def targets(loops: list[ast.For]) -> set[str]:
+        return {node.id for loop in loops for node in ast.walk(loop.target) if isinstance(node, ast.Name)}
+
+    return targets(loops) - targets([loop for loop in loops if loop in around])
+
+
+def _read(nodes: Iterable[ast.AST]) -> set[str]:
     return {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -19,10 +20,12 @@ from gradparity.checking.repair.workshop import Workshop
 from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.checking.verdict import Judgement
+from gradparity.shared.types import Array
 from gradparity.usercode.sandbox import Sandbox
 
 MAX_SLIPS = 3
 MAX_COMPARED, MAX_VERIFIED = 12, 4  # of the edits that pass the gauge in one round
+AFTER_A_GUESS = 2.0  # the most that a second edit may cost: with more freedom, two edits can make anything
 MANY_ROWS, FEW_ROWS = 300, 37  # with more rows than the first, the search runs on as many as the second
 
 
@@ -71,10 +74,19 @@ class _Mender:
         self.workshop.read()
         if not self.workshop.spots:
             raise NoSourceError
-        held.enter_context(self.workshop.hushed())
+        held.enter_context(self.workshop.hushed(self._is_unchanged))
         self.search = self._search([])
-        if not np.allclose(self.search.watched.errors, self.gauge.errors(self.gauge.finding.given), 1e-6, 1, True):
+        if not self._is_as_given(self.search.watched.errors):
             raise NoSourceError
+
+    def _is_as_given(self, errors: Array) -> bool:
+        return np.allclose(errors, self.gauge.errors(self.gauge.finding.given), rtol=1e-6, atol=1, equal_nan=True)
+
+    def _is_unchanged(self) -> bool:
+        given, before = self.gauge.given(), self.gauge.finding.given
+        has_broken = given.error is not None and before.error is None
+        is_same = self._is_as_given(self.gauge.errors(given)) and not has_broken
+        return is_same and bool(np.isfinite(self.gauge.subject.loss(self.gauge.finding.point.x)))
 
     def _twin(self, subject: Subject, sandbox: Sandbox) -> Subject:
         twin = subject_of(self.claim, sandbox, self.seed)
@@ -116,8 +128,10 @@ class _Mender:
         """The slips that remain after those `before`, whose edits are in place."""
         frail: list[Edit] = []
         for edits in search.rounds(two_on_a_path=not before):
+            if any(slip.edit and slip.edit.is_a_guess for slip in before):
+                edits = [edit for edit in edits if edit.cost <= AFTER_A_GUESS]
             sturdy, doubtful = self._by_sturdiness([edit for edit in edits if edit.mends_all][:MAX_COMPARED])
-            frail += [edit for edit in doubtful if not edit.is_far_fetched]
+            frail += doubtful
             for edit in [*sturdy[:MAX_VERIFIED], *[edit for edit in edits if not edit.mends_all][:2]]:
                 mended = self._with(edit, search, before)
                 if mended is not None:
@@ -125,6 +139,7 @@ class _Mender:
             if frail and not self.budget.lasts(0.4):
                 break
         # The user's own code may have a size written into it, and then no edit survives a change of size.
+        frail.sort(key=lambda edit: edit.failures)
         return next(filter(None, (self._with(edit, search, before) for edit in frail[:MAX_VERIFIED])), None)
 
     def _with(self, edit: Edit, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
@@ -147,26 +162,33 @@ class _Mender:
                 found += [variations.Variation(self.claim, variations.varied(sandbox, change, self.held), self.seed)]
             if not self.budget.lasts(1.2):
                 break
-        return [variation for variation in found if np.isfinite(variation.slopes).all()]
+        usable = [variation for variation in found if np.isfinite(variation.slopes).all()]
+        # A number that only the derivative reads is no setting of the loss.
+        subject = self._on(self.gauges)[0].subject
+        return [each for each in usable if len(each.x) != len(subject.x) or each.loss != subject.loss(each.x)]
 
     def _by_sturdiness(self, edits: list[Edit]) -> tuple[list[Edit], list[Edit]]:
-        """Those that hold at other points, by how many variations they pass; and apart, those that miscount in one."""
+        """Of those that hold at other points: the ones that no variation tells against, and the others."""
         before = [variation.gaps() for variation in self.variations] if edits else []
-        passed, miscounting = {}, []
+        sturdy: dict[Edit, int] = {}
+        frail = []
         for edit in edits:
             with self.workshop.edited([edit]):
                 if any(failing(gauge.errors()).any() for gauge in self._on(self.gauges)[1:3]):
                     continue
                 after = [variation.gaps() for variation in self.variations]
             trials = list(zip(self.variations, before, after, strict=True))
-            if any(variation.is_miscounted(old, new) for variation, old, new in trials):
-                miscounting.append(edit)
-            else:
-                passed[edit] = sum(variation.passes(new) for variation, _, new in trials)
-            if list(passed.values()).count(len(trials)) == 2 or not self.budget.lasts(1.3):
+            # Code that raises there has a size written into it, and shows nothing either way.
+            failures = sum(bool(np.isfinite(new).all()) and not each.passes(new) for each, _, new in trials)
+            miscounts = any(each.is_miscounted(old, new) for each, old, new in trials)
+            if not failures:
+                sturdy[edit] = sum(each.passes(new) for each, _, new in trials)
+            elif not (miscounts and edit.is_far_fetched):
+                frail.append(replace(edit, failures=failures))
+            if list(sturdy.values()).count(len(trials)) == 2 or not self.budget.lasts(1.3):
                 break
         self._on(self.gauges)
-        return sorted(passed, key=lambda edit: -passed[edit]), miscounting
+        return sorted(sturdy, key=lambda edit: -sturdy[edit]), frail
 
     def _verified(self) -> Judgement | None:
         """The whole check, at fresh points, on the code as the user would have it. The loss must not have moved."""

@@ -34,6 +34,17 @@ def is_arithmetic(node: ast.AST, scope: Mapping[str, object], users_methods: Con
     return all(_is_harmless(called, scope, users_methods) for called in calls)
 
 
+def may_reach_out(node: ast.stmt, scope: Mapping[str, object], users_methods: Container[str]) -> bool:
+    """A call that is made for its effect alone is in doubt even if it is a variable's, or has a method's name."""
+    if isinstance(node, ast.With):
+        return not all(is_arithmetic(item, scope, users_methods) for item in node.items)
+    if isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+        called = node.value.func
+        is_a_callback = isinstance(called, ast.Name) and resolved(called, scope) is UNKNOWN
+        return is_a_callback or not is_arithmetic(node, scope)
+    return isinstance(node, ast.Assign | ast.AugAssign | ast.Expr) and not is_arithmetic(node, scope, users_methods)
+
+
 def _is_harmless(called: ast.expr, scope: Mapping[str, object], users_methods: Container[str]) -> bool:
     function = resolved(called, scope)
     if function is UNKNOWN:  # a local variable, or a method of one

@@ -82,9 +82,12 @@ class Scope:
         self._values: dict[str, object] = {}
 
     def value(self, text: str) -> object:
-        if text not in self._values:
-            self._values[text] = evaluated(text, self.variables)
-        return self._values[text]
+        if text in self._values:
+            return self._values[text]
+        value = evaluated(text, self.variables)
+        if not isinstance(value, np.ndarray) or value.size <= MAX_COPIED:
+            self._values[text] = value
+        return value
 
     def array(self, text: str) -> Array | None:
         return numbers(self.value(text))
@@ -155,7 +158,7 @@ class Scope:
             is_compound = isinstance(node, ast.BinOp | ast.Compare | ast.Call) and len(text) <= 60
             if is_compound and not self.is_careful and len(found) < MAX_PHRASES and self._is_formula(node):
                 array = self.array(text)
-                if array is not None:
+                if array is not None and array.size <= MAX_COPIED:
                     found[text] = array
         return found
 

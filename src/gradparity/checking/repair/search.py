@@ -1,6 +1,8 @@
 """Which statement is at fault, and which edits to try on it, in what order."""
 
+import ast
 import heapq
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,17 +13,19 @@ import numpy as np
 from gradparity.checking.repair.bench import Bench
 from gradparity.checking.repair.formulas import Template
 from gradparity.checking.repair.gauge import Gauge, failing
-from gradparity.checking.repair.likelihood import credit, is_a_rewrite, lateness, oddness
+from gradparity.checking.repair.likelihood import credit, is_a_rewrite, is_the_losss_own, lateness, oddness
 from gradparity.checking.repair.locating import Suspect, Watched
 from gradparity.checking.repair.quantities import SLOPE, Series, Truths, ratio
 from gradparity.checking.repair.rules import in_the_losss_names
+from gradparity.checking.repair.scope import is_whole
 from gradparity.checking.repair.source import Edit, Spot
 from gradparity.checking.repair.workshop import Workshop
 from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.types import Array
 
 LONG = 3000  # entries along one axis
-PLAIN = 1.35  # an edit that costs no more puts one thing for another, and no other line need be tried
+AS_LIKELY = 0.5  # a line whose edit costs no more than this above the best is named too
+PLAIN = 1.45  # an edit that costs no more puts one thing for another, and no other line need be tried
 
 
 class Budget:
@@ -41,7 +45,8 @@ class Slip:
     params: list[str]  # whose gradients it spoils
     should_be: str = ""
     rule: str = ""
-    feeders: list[Spot] = field(default_factory=list)  # that could hold the mistake instead
+    others: list[Spot] = field(default_factory=list)  # that could hold the mistake instead
+    adds_a_setting: bool = False  # so a reason that rests on a number's value alone was a coincidence
     edit: Edit | None = None
 
     @property
@@ -75,6 +80,7 @@ class Search:
         is_careful = calls_out or max(lengths, default=0) > LONG
         self.bench: Callable[[Suspect], Bench] = cache(lambda suspect: Bench(watched, suspect, loss, is_careful))
         self.feeders = [suspect for suspect in self.suspects if self._may_hide_it(suspect, self.located)]
+        self.cheapest: dict[Spot, float] = {}  # of the edits of each spot that have passed the gauge
         self.may_be_partial = self.located is None or not self._covers(self.located)
 
     def _covers(self, suspect: Suspect) -> bool:
@@ -95,8 +101,13 @@ class Search:
             return False
         if not suspect.is_real:
             return True
+        if suspect.remedy and self._covers(suspect):
+            return not is_the_losss_own(suspect)
         spoils_no_more = set(self.gauge.labels(suspect.reach)) <= set(self.gauge.labels(self.wrong))
-        return located.spot in suspect.feeds and spoils_no_more and not suspect.is_true_until(located.wrong_since)
+        # A true value can still be put in the wrong entries.
+        is_placed = isinstance(getattr(suspect.spot.unit, "target", None), ast.Subscript)
+        is_in_doubt = is_placed or not suspect.is_true_until(located.wrong_since)
+        return located.spot in suspect.feeds and spoils_no_more and is_in_doubt
 
     def _feeding(self, suspect: Suspect) -> list[Spot]:
         earlier = sorted(self.suspects, key=lambda each: each.times[0])
@@ -125,7 +136,8 @@ class Search:
             exact = text and not suspect.remedy.transposed and bench.rules.exactly(text, bench.targets[bench.turn])
             rule = f"That is `{exact}`." if exact else in_the_losss_names(bench.quantity, self.watched.truths)
         spoiled = self.gauge.labels(suspect.goal & self.wrong)
-        return Slip(suspect.spot, spoiled, _worth_saying(suspect.remedy), rule, self._feeding(suspect))
+        others = self._feeding(suspect) + [each.spot for each in self._callers(suspect)[:1]]
+        return Slip(suspect.spot, spoiled, _worth_saying(suspect.remedy), rule, others)
 
     def rounds(self, two_on_a_path: bool) -> Iterator[list[Edit]]:
         """Edits that pass the gauge, the likeliest first. A later round is run only if it is asked for."""
@@ -158,6 +170,8 @@ class Search:
         reached = {each: set(self.gauge.labels(each.reach)) for each in others}
         rivals = [each for each in others if each.remedy and self._covers(each)]
         near = [each for each in self.feeders if each not in rivals]
+        if self.located and self.located.is_only_scaled:  # a test or a range may have skipped the factor
+            near += [each for each in others if not each.is_real and each not in near]
         if self.located is None:  # a slip seldom leaves right what depends on it
             near = [each for each in others if reached[each] == wrong]
         rest = [each for each in others if self.may_be_partial or wrong <= reached[each]]
@@ -165,16 +179,23 @@ class Search:
 
     def _mends(self, suspect: Suspect, edit: Edit) -> Edit | None:
         """The edit, priced by where it is, if it passes."""
-        if is_a_rewrite(edit):
-            return None
         left = failing(self.bench(suspect).errors(edit))
         if left.any() and not (self.may_be_partial and not left[suspect.goal | ~self.wrong].any()):
             return None
-        cost = edit.cost + 2 * left.any()
+        if is_a_rewrite(edit):
+            return None
+        cost = edit.cost + 2 * left.any() + 0.45 * bool(self._callers(suspect))  # others may rely on a helper
         if suspect is not self.located:
             cost += 0.3 + credit(suspect)
         cost += oddness(edit, self.bench(suspect).scope)
+        if not left.any():
+            self.cheapest[edit.spot] = min(cost, self.cheapest.get(edit.spot, np.inf))
         return replace(edit, cost=cost, mends_all=not left.any())
+
+    def _callers(self, suspect: Suspect) -> list[Suspect]:
+        """The statements of other functions that take its value, in the order in which they do."""
+        others = [each for each in self.suspects if each.spot.function is not suspect.spot.function]
+        return sorted((each for each in others if each.spot in suspect.feeds), key=lambda each: each.times[0])
 
     def _passing(self, suspect: Suspect, edits: Iterable[Edit]) -> list[Edit]:
         priced = (self._mends(suspect, edit) for edit in edits)
@@ -222,28 +243,48 @@ class Search:
     def _first_steps(self) -> list[Edit]:
         """For two slips on one path: small edits that make an untrue statement before the faulty one true."""
         truths, found = self.watched.truths, []
-        for suspect in [each for each in self.feeders if each.is_real and truths is not None]:
+        for suspect in [each for each in self.feeders if each.is_real and each.holds is None]:
             bench = self.bench(suspect)
             assert truths is not None
-            true = {series.arrays[0].tobytes(): series.arrays[0] for series in truths.laid_against(suspect.seen)}
+            true = [series.arrays[0] for series in truths.distinct(suspect.seen)]
             for edit in bench.small(self.budget.lasts, False) if bench.is_pure else ():
                 value = bench.first_value(edit)
-                if value is not None and value.size > 2 and any(ratio(value, array) for array in true.values()):
-                    found.append(edit)
-                    break
-        return found
+                if value is None or value.size < 3 or not np.ptp(value.astype(float)) > 0:
+                    continue
+                is_new = not any(ratio(value, atom) for atom in bench.scope.atoms.values())
+                if is_new and any(ratio(value, array) for array in true):
+                    found.append(replace(edit, cost=edit.cost + oddness(edit, bench.scope), is_a_guess=True))
+        return self._ranked(found)
 
     def slip_of(self, edit: Edit) -> Slip:
         """Call it with the edit in place."""
         suspect = self.watched.suspects[edit.spot]
         mended = self.wrong & ~failing(self.gauge.errors())
         slip = Slip(edit.spot, self.gauge.labels(mended if mended.any() else self.wrong & suspect.reach), edit=edit)
-        if edit.cost > PLAIN and suspect.remedy is not None and not suspect.is_only_scaled:
-            slip.feeders = self._feeding(suspect)  # something added here could have been left out there
+        slip.others = [spot for spot, cost in self.cheapest.items() if cost < edit.cost + AS_LIKELY]
+        if edit.cost > 2 and suspect.remedy is not None and not suspect.is_only_scaled:
+            # Something added here could have been left out there.
+            slip.others += [each.spot for each in self.feeders if each.is_real and not each.remedy]
+        if _words(edit.written) != _words(
+            edit.spot.source.of(edit.spot.unit)
+        ):  # it may have been given the wrong thing
+            slip.others += [each.spot for each in self._callers(suspect)[:1]]
+        slip.adds_a_setting = self._adds_a_setting(edit)
         if suspect.remedy is not None and edit.value is not None and self.bench(suspect).has_target:
             if not failing(self.bench(suspect).local_errors(edit)).any():
                 slip.should_be = _worth_saying(suspect.remedy)
         return slip
+
+    def _adds_a_setting(self, edit: Edit) -> bool:
+        """Does it bring in a variable, other than for its size?"""
+        scope, sizes = self.bench(self.watched.suspects[edit.spot]).scope, r"len\([\w.]+\)|[\w.]+\.(shape|size)"
+        before, after = edit.spot.source.of(edit.spot.unit), re.sub(sizes, "", edit.written)
+        new = _words(after) - _words(before)
+        return any(name in scope.atoms and not is_whole(scope.value(name)) for name in new)
+
+
+def _words(source: str) -> set[str]:
+    return {word.removesuffix(".T") for word in re.findall(r"[^\W\d][\w.]*", source)}
 
 
 def _worth_saying(remedy: Series) -> str:

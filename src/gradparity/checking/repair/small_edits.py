@@ -96,6 +96,12 @@ class SmallEdits:
         for new in ("+=", "-=", "=", "*=", "/="):
             if new != old and not isinstance(target, ast.Tuple | ast.List):
                 yield self._between(unit, target, unit.value, old, new), 0.9 if new[0] in "+-=" else 1.2
+        if (
+            old != "="
+            or isinstance(target, ast.Subscript)
+            or self.text(target) in map(self.text, expressions(unit.value))
+        ):
+            yield "pass", 0.9  # it only changes what is there, and may be one step too many
         numpy, value = self.scope.function("add"), self.text(unit.value)
         if isinstance(target, ast.Subscript) and numpy and old in ("+=", "-=", "="):
             index = self.text(target.slice)
@@ -199,7 +205,8 @@ class SmallEdits:
             yield grouped(f"{x} {other} {y}"), 1.1
         if isinstance(node, ast.Compare) or not symbol:
             return
-        yield from ((x, 1.1), (y, 1.1))
+        is_an_offset = symbol in ("+", "-") and isinstance(right, ast.Constant)
+        yield from ((x, 0.85 if is_an_offset else 1.1), (y, 1.1))
         if isinstance(left, ast.UnaryOp) or symbol == "-":
             yield grouped(f"-{y}"), 1.15
         if symbol in ("-", "/", "@", "**"):

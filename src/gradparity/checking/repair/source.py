@@ -123,8 +123,8 @@ class Spot:
             parts, values = getattr(target, "elts", []), getattr(unit.value, "elts", [])
             if self.value in values and len(parts) == len(values):
                 return f"`{source.of(parts[values.index(self.value)])}`"
-        if isinstance(source.parents[unit], ast.For | ast.If) and unit is self.value:
-            return "the test" if isinstance(source.parents[unit], ast.If) else "the loop's range"
+        if isinstance(source.parents[unit], ast.For | ast.If | ast.While) and unit is self.value:
+            return "the loop's range" if isinstance(source.parents[unit], ast.For) else "the test"
         if unit is self.value or (isinstance(unit, ast.Return) and unit.value is self.value):
             name = getattr(self.function, "name", None)
             return f"what `{name}` returns" if name else "the result"
@@ -139,9 +139,11 @@ def spots_in(source: Source, function: Definition) -> Iterator[Spot]:
             unit, values = node, _parts(node.value)
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):  # such as np.add.at(g, i, v)
             unit, values = node, [arg for arg in node.value.args[-1:] if not isinstance(arg, ast.Starred)]
+        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield) and node.value.value is not None:
+            unit, values = node, _parts(node.value.value)
         elif isinstance(node, ast.For):
             unit, values = node.iter, [node.iter]
-        elif isinstance(node, ast.If):
+        elif isinstance(node, ast.If | ast.While):
             unit, values = node.test, [node.test]
         elif isinstance(node, ast.Lambda) and node is function:
             unit, values = node.body, _parts(node.body)
@@ -174,6 +176,8 @@ class Edit:
     text: str
     cost: float
     is_far_fetched: bool = False  # its constant takes several words, which could be right by chance
+    is_a_guess: bool = False  # it mends nothing by itself, and stands only if a plain second edit completes it
+    failures: int = 0  # the variations of size or setting in which it does not hold
     mends_all: bool = False  # set once it has passed the gauge: else another slip remains
 
     def within(self, start: int, end: int) -> str:
@@ -212,15 +216,31 @@ def applied(edits: Sequence[Edit]) -> tuple[str, str]:
     text = source.text
     for edit in sorted(edits, key=lambda edit: -edit.start):
         start, end = source.span(edit.spot.unit)
-        text = text[:start] + edit.written + text[end:]
-    ending = _line_ending(source.filename)
-    before, after = (re.findall(r"[^\n]*\n", each.replace("\n", ending)) for each in (source.text, text))
-    return "".join(after), "".join(difflib.unified_diff(before, after, source.filename, source.filename))
+        before, after = text[:start], text[end:]
+        indent, rest = before[before.rfind("\n") + 1 :], after[: after.find("\n") + 1]
+        has_company = any(
+            edit.spot.unit in block and len(block) > 1 for block in _blocks(source.parents[edit.spot.unit])
+        )
+        if edit.written == "pass" and has_company and not (indent + rest).strip():  # the whole line goes
+            text = before.removesuffix(indent) + after.removeprefix(rest)
+        else:
+            text = before + edit.written + after
+    ending, ends_a_line = _line_endings(source.filename)
+    texts = [each if ends_a_line else each.removesuffix("\n") for each in (source.text, text)]
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", each.replace("\n", ending)) for each in texts)
+    lines = difflib.unified_diff(old, new, source.filename, source.filename)
+    diff = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return "".join(new), diff
 
 
-def _line_ending(filename: str) -> str:
+def _blocks(parent: ast.AST) -> list[list[ast.stmt]]:
+    return [held for _, held in ast.iter_fields(parent) if isinstance(held, list)]
+
+
+def _line_endings(filename: str) -> tuple[str, bool]:
+    """What ends the file's lines, and whether its last one has that. Python's own copy of a source says neither."""
     if not os.path.isfile(filename):
-        return "\n"
+        return "\n", True
     with tokenize.open(filename) as file:
-        file.read()
-        return "\r\n" if file.newlines == "\r\n" else "\n"
+        text = file.read()
+        return "\r\n" if file.newlines == "\r\n" else "\n", text.endswith("\n")

@@ -62,11 +62,25 @@ def _nudge(claim: Claim) -> None:
         place.set(place.get() * (0.93 - 0.037 * (i % 7)))
 
 
+def _is_uniform(value: object) -> bool:
+    """Weights that are all 1 make different formulas equal."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind != "f" or value.size < 2:
+        return False
+    return bool(np.ptp(value) == 0 and value.any())
+
+
+def _make_ordinary(place: Place) -> None:
+    array = place.get()
+    place.set(array * np.random.default_rng(0).uniform(0.9, 1.1, array.shape).astype(array.dtype))
+
+
 def changes(claim: Claim) -> Iterator[Callable[[], None]]:
     """Many make no sense for a given program. Its loss then raises, and they are dropped."""
     fixed = _places(claim, False)
     if any(isinstance(place.get(), float) for place in fixed):
         yield partial(_nudge, claim)
+    for place in [place for place in fixed if _is_uniform(place.get())][:MOST_OF_A_KIND]:
+        yield partial(_make_ordinary, place)
     for place in [place for place in fixed if type(place.get()) is int and place.get() > 1][:MOST_OF_A_KIND]:
         yield partial(place.set, place.get() - 1)
     lengths = [n for shape in _shapes(_places(claim, True)) for n in shape if n > 1]
@@ -89,7 +103,8 @@ class Variation:
     def __init__(self, claim: Claim, sandbox: Sandbox, seed: int) -> None:
         self.subject = subject = subject_of(claim, sandbox, seed)
         rng, scale = np.random.default_rng(seed), points.natural_scale(subject)
-        self.x = next(points.ours(subject, rng, scale)).x
+        near = next(points.ours(subject, rng, scale))
+        self.x, self.loss = near.x, near.loss
         self.directions = scale * rng.standard_normal((DIRECTIONS, len(self.x)))
         step = np.cbrt(subject.eps) / 8
         self.slopes = np.array(

@@ -23,6 +23,8 @@ def with_lines(report: Report, subject: Subject, slips: list[Slip]) -> None:
     for slip in slips:
         own = [cause for cause in report.causes if cause.param in (None, *slip.params)]
         lead = _lead(slip, [labels[name] for name in slip.params])
+        if slip.adds_a_setting:
+            own = [cause if cause.factor in (None, 0, -1) else replace(cause, message=lead) for cause in own]
         reasons = list(dict.fromkeys(cause.message for cause in own if cause.kind != "unknown"))
         numbers = [cause.detail for cause in own if cause.detail][:1]
         leads.append(lead)
@@ -44,11 +46,11 @@ def with_lines(report: Report, subject: Subject, slips: list[Slip]) -> None:
 def _lead(slip: Slip, names: list[str]) -> str:
     goes = "goes" if len(names) == 1 else "go"
     where = f", where {slip.spot.name} should be {slip.should_be}" if slip.should_be else ""
-    if not slip.feeders:
+    others = [place for place in dict.fromkeys(spot.place for spot in slip.others) if place != slip.spot.place]
+    if not others:
         return sentence(f"{listed(names)} first {goes} wrong at {slip.place}{where}. {slip.rule}".strip())
-    lines = listed(list(dict.fromkeys(spot.place for spot in slip.feeders)), 4)
-    doubt = f"The mistake is there, or in what it uses from {lines}."
-    return sentence(" ".join(filter(None, [f"{listed(names)} {goes} wrong by {slip.place}{where}.", slip.rule, doubt])))
+    doubt = f"The mistake itself may be elsewhere, such as at {listed(others, 4).replace(' and ', ' or ')}."
+    return sentence(" ".join(filter(None, [f"{listed(names)} {goes} wrong at {slip.place}{where}.", slip.rule, doubt])))
 
 
 def fix_of(slips: list[Slip], judgement: Judgement) -> Fix | None:
@@ -63,4 +65,6 @@ def fix_of(slips: list[Slip], judgement: Judgement) -> Fix | None:
     what = "gradient" if judgement.claim.kind.name in ("gradient", "vjp", "step") else "derivative"
     is_now = "correct" if judgement.report.verdict == "correct" else "correct, but for a numerical guard or tolerance,"
     outcome = f"With {which}, the {what} is {is_now} at {len(judgement.examination.findings)} points."
+    if any(edit.failures for edit in edits):
+        outcome += " With other sizes or settings it was not, so look it over."
     return Fix(slips[0].place, diff, source, changed, outcome)

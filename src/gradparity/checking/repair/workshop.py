@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import TypeAlias
 
@@ -42,18 +41,14 @@ class Function:
         free = ", ".join(code.co_freevars)
         # Inside a class of the same name, self.__x is spelled out as it was.
         owner = next((each.name for each in self.source.around(node) if isinstance(each, ast.ClassDef)), "_")
-        tree = ast.parse(f"class {owner}:\n def _({free}):\n  def {_identifier(code)}():\n   if 0: [{free}]")
+        tree = ast.parse(f"class {owner}:\n def {WATCH}_in({free}):\n  def {WATCH}_it():\n   if 0: [{free}]")
         inner = tree.body[0].body[0].body[0]  # type: ignore[attr-defined]
         body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node)]
         inner.args, inner.body = node.args, body + inner.body
         made = compile(tree, code.co_filename, "exec")
         for _ in range(3):
             made = [constant for constant in made.co_consts if isinstance(constant, CodeType)][-1]
-        return made
-
-
-def _identifier(code: CodeType) -> str:
-    return code.co_name if code.co_name.isidentifier() else "_"
+        return made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
 
 
 class Workshop:
@@ -68,6 +63,7 @@ class Workshop:
         self.sources: dict[str, Source | None] = {}
         self._targets: dict[Definition, set[str]] = {}
         self._watched: Sequence[Spot] = ()
+        self._asides: dict[ast.stmt, Source] = {}
         self._hushed: dict[Code, Code] = {}
 
     def read(self) -> None:
@@ -83,21 +79,15 @@ class Workshop:
         spots: dict[ast.expr, Spot] = {}
         for function in self.functions:
             function.made.__globals__[WATCH] = None
-            is_arithmetic = partial(outside.is_arithmetic, scope=function.scope, users_methods=methods)
+            scope = function.scope
             for spot in spots_in(function.source, function.node):
-                if spots.setdefault(spot.value, spot) is spot and not is_arithmetic(spot.unit):
+                if spots.setdefault(spot.value, spot) is spot and not outside.is_arithmetic(spot.unit, scope, methods):
                     self.foreign.add(spot)
-            self._hush(function, is_arithmetic)
-        self.spots = [spot for spot in spots.values() if spot.unit not in self._hushed]
+            for part in ast.walk(function.node):
+                if isinstance(part, ast.stmt) and outside.may_reach_out(part, scope, methods):
+                    self._asides.setdefault(part, function.source)
+        self.spots = list(spots.values())
         self._targets = {function: outside.written_to(function) for function in {spot.function for spot in self.spots}}
-
-    def _hush(self, function: Function, is_arithmetic: Callable[[ast.AST], bool]) -> None:
-        for node in ast.walk(function.node):
-            if isinstance(node, ast.With | ast.Expr) and node not in self._hushed:
-                heads: Sequence[ast.AST] = node.items if isinstance(node, ast.With) else [node]
-                if not all(map(is_arithmetic, heads)):
-                    nothing = self._hushed[node] = ast.copy_location(ast.Pass(), node)
-                    function.source.parents[nothing] = function.source.parents[node]
 
     def _lend_formulas(self, scope: dict[str, object]) -> None:
         """The slip may be that a helper such as sigmoid_prime is never called, and so was not copied."""
@@ -141,9 +131,19 @@ class Workshop:
                 raise ValueError("an edit may write only to what the code writes to")
         return self.swapped(swaps)
 
-    def hushed(self) -> AbstractContextManager[None]:
-        """Without the statements that only save, log or plot. A search runs the code thousands of times."""
-        return self.swapped(self._hushed)
+    @contextmanager
+    def hushed(self, is_unchanged: Callable[[], bool]) -> Iterator[None]:
+        """Without each statement that may save or log, if the result does not need it. A search runs the code a lot."""
+        with ExitStack() as left_out:
+            for node, source in self._asides.items():
+                nothing = ast.copy_location(ast.Pass(), node)
+                source.parents[nothing] = source.parents[node]
+                with self.swapped({node: nothing}):
+                    is_needed = not is_unchanged()
+                if not is_needed:
+                    left_out.enter_context(self.swapped({node: nothing}))
+                    self._hushed[node] = nothing
+            yield
 
     def unhushed(self) -> AbstractContextManager[None]:
         return self.swapped({nothing: node for node, nothing in self._hushed.items()})
