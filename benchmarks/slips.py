@@ -80,7 +80,7 @@ def outcomes(which: str) -> Iterator[Outcome]:
             verdict = "its line" if found.is_at_the_line else "MISSED"
             verdict = "raises" if found.report is None else verdict
             print(
-                f"{name:24}{slip:40}{verdict:10}{found.seconds:5.1f} s  {shown}",
+                f"{name:28}{slip:44}{verdict:10}{found.seconds:5.1f} s  {shown}",
                 flush=True,
             )
             yield found

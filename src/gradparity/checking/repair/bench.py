@@ -10,7 +10,7 @@ from gradparity.checking.repair.constants_spelled import Constant, Speller
 from gradparity.checking.repair.formulas import Formulas, Template
 from gradparity.checking.repair.gauge import failing, zero_along
 from gradparity.checking.repair.locating import Suspect, Watched
-from gradparity.checking.repair.quantities import SAME, SLOPE, Quantity
+from gradparity.checking.repair.quantities import REST, SAME, SLOPE, Quantity
 from gradparity.checking.repair.rules import Rules
 from gradparity.checking.repair.scope import FAILED, Scope, Variables, evaluated, numbers, snapshot
 from gradparity.checking.repair.small_edits import SmallEdits
@@ -52,6 +52,9 @@ class Bench:
     @property
     def has_target(self) -> bool:
         return self.is_pure and bool(self.targets)
+
+    def forget_targets(self) -> None:
+        self.targets, self._outcomes = {}, {}
 
     @cached_property
     def speller(self) -> Speller:
@@ -108,17 +111,22 @@ class Bench:
                 self._outcomes[key] = np.full(len(self.watched.errors), np.nan)
         return self._outcomes[key]
 
-    def small(self, in_time: Callable[[], bool], on_target: bool) -> Iterator[Edit]:
+    def small(self, in_time: Callable[[], bool], on_target: bool, costs: tuple[float, float]) -> Iterator[Edit]:
         """With `on_target`, only those that give the true value, and those that change more than the value."""
-        seen = set()
-        for edit in sorted(SmallEdits(self.scope), key=lambda edit: edit.cost):
+        for edit in self._small_edits:
             if not in_time():
                 return
-            key = edit.within(*self.spot.source.span(self.spot.unit))
-            if key not in seen and (not self.is_careful or self._keeps_shapes(edit)):
-                seen.add(key)
+            if costs[0] <= edit.cost < costs[1]:
                 if not on_target or edit.value is None or not failing(self.local_errors(edit)).any():
                     yield edit
+
+    @cached_property
+    def _small_edits(self) -> list[Edit]:
+        distinct: dict[str, Edit] = {}
+        for edit in sorted(SmallEdits(self.scope), key=lambda edit: edit.cost):
+            if not self.is_careful or self._keeps_shapes(edit):
+                distinct.setdefault(edit.within(*self.spot.source.span(self.spot.unit)), edit)
+        return list(distinct.values())
 
     def _keeps_shapes(self, edit: Edit) -> bool:
         """Another real array of the same shape, or the same real operands with other signs and operators."""
@@ -143,7 +151,7 @@ class Bench:
         text, own = rules.of(quantity), spot.source.of(spot.value)
         turned = f"({text}).T" if self.suspect.remedy and self.suspect.remedy.transposed else text
         found = [Template(spot, spot.value, "", turned, 2.9)] if text and turned else []
-        for share in self.watched.truths.shares[quantity.node][:6] if quantity.kind == SLOPE else ():
+        for share in self.watched.truths.shares[quantity.node][:6] if quantity.kind in (SLOPE, REST) else ():
             text = rules.share(share, 4)
             found += [Template(spot, spot.value, own, text, 2.25)] if text else []
         return found

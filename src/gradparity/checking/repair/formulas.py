@@ -201,4 +201,6 @@ class Formulas:
             yield f"{a}.{total.replace('sum', 'mean')}", 0.4
             for b in full:
                 yield f"{a} * ({a} * {b}).{total.replace('sum', 'mean')}", 0.7
+                mean = total.replace("sum", "mean")
+                yield f"{a} - {a}.{mean} - {b} * ({a} * {b}).{mean}", 0.6  # a normalisation
                 yield f"{a} * ({b} - ({a} * {b}).{total})", 0.5  # a softmax

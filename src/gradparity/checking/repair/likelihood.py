@@ -5,6 +5,7 @@ They only choose among statements and edits that have been shown to mend the gra
 
 import ast
 import difflib
+import re
 from collections.abc import Iterable
 
 from gradparity.checking.repair.locating import Suspect
@@ -67,20 +68,47 @@ def oddness(edit: Edit, scope: Scope) -> float:
     spot, unit = edit.spot, edit.unit
     dropped, taken_up = _uses(edit)
     is_in_loss = edit.value is not None and ast.unparse(parsed(edit.value)) in scope.in_loss
-    only_hands_on = isinstance(spot.unit, ast.Return) and isinstance(spot.value, ast.Name) and not taken_up
+    is_too_late = (only_hands_on(spot) or _wraps_a_result(edit, scope)) and not taken_up
     changed = 1 - difflib.SequenceMatcher(None, spot.source.of(spot.unit), edit.written).ratio()
     is_stale = bool((_read(ast.walk(unit)) - _read(ast.walk(spot.unit))) & _left_by_other_loops(spot))
     return (
         0.3 * (len(dropped) - len(taken_up) + changed / 2 + is_stale)
-        + 0.4 * (only_hands_on + _only_renames(unit) - _only_renames(spot.unit))
+        + 0.4 * (is_too_late + _only_renames(unit) - _only_renames(spot.unit))
         - 0.15 * is_in_loss
     )
+
+
+def only_hands_on(spot: Spot) -> bool:
+    return isinstance(spot.unit, ast.Return) and isinstance(spot.value, ast.Name)
+
+
+def _wraps_a_result(edit: Edit, scope: Scope) -> bool:
+    """It adjusts a variable that is used only here, or a helper's result. That belongs where the value is made."""
+    spot = edit.spot
+    old = spot.source.text[edit.start : edit.end]
+    if (edit.start, edit.end) == spot.span or old not in edit.text:
+        return False
+    names = [node for node in ast.walk(spot.function) if isinstance(node, ast.Name) and node.id == old]
+    is_used_once = sorted(type(node.ctx).__name__ for node in names) == ["Load", "Store"]
+    return is_used_once or old.partition("(")[0] in scope.helpers
+
+
+def changes_the_meaning(edit: Edit) -> bool:
+    """Of a helper: it applies a function more or less, or reads another attribute of its object."""
+
+    def calls(unit: ast.AST) -> int:
+        return sum(isinstance(node, ast.Call) for node in ast.walk(unit))
+
+    def attributes(code: ast.AST) -> set[str]:
+        return set(re.findall(r"self\.\w+", ast.unparse(code)))
+
+    return calls(edit.unit) != calls(edit.spot.unit) or not attributes(edit.unit) <= attributes(edit.spot.function)
 
 
 def is_a_rewrite(edit: Edit) -> bool:
     """A whole new formula in place of `return g` would pass, and show nothing of the mistake in g."""
     dropped, _ = _uses(edit)
-    is_a_return = isinstance(edit.spot.unit, ast.Return) and isinstance(edit.spot.value, ast.Name)
+    is_a_return = only_hands_on(edit.spot)
     if edit.cost <= 1.5 or edit.value is None:
         return False
     return len(dropped) > 1 or (is_a_return and not _read(ast.walk(parsed(edit.value))) >= _read([edit.spot.value]))

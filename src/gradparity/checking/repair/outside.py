@@ -53,6 +53,8 @@ def _is_harmless(called: ast.expr, scope: Mapping[str, object], users_methods: C
         return called.attr in users_methods or (called.attr in METHODS and not called.attr.startswith(UNSAFE))
     if is_the_users(function):
         return True
+    if type(function).__name__ == "fortran":  # SciPy's BLAS and LAPACK, whose wrappers check shapes
+        return True
     owner = getattr(function, "__self__", None)
     name = getattr(function, "__name__", "")
     module = getattr(function, "__module__", None) or type(function if owner is None else owner).__module__

@@ -11,13 +11,14 @@ from gradparity.shared.autodiff import reverse
 from gradparity.shared.autodiff.program import Node, Program, Values, arguments, find
 from gradparity.shared.types import Array
 
-SLOPE, SHARE, LOCAL, VALUE = "slope", "share", "local", "value"
+SLOPE, SHARE, REST, LOCAL, VALUE = "slope", "share", "rest", "local", "value"
+MOST_SHARES = 8
 SAME = 1e-4  # relative; a guard or float32 may keep two equal things this far apart
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """For SHARE, `node` gets it from `other`. For LOCAL, it is the slope of `node` with respect to `other`."""
+    """`node` gets a SHARE from `other`, and the REST from elsewhere. LOCAL is its slope with respect to `other`."""
 
     kind: str
     array: Array
@@ -36,6 +37,8 @@ class Quantity:
             return (
                 f"the slope of {name} with respect to {other}" if name != other else f"the slope of {self.node.quote()}"
             )
+        if self.kind == REST:
+            return f"the slope of the loss with respect to {name}, but for what comes by way of {self.other.quote()}"
         return f"the slope of the loss with respect to {name}, by way of {self.other.quote()}"
 
 
@@ -67,7 +70,7 @@ class Series:
     @property
     def rank(self) -> tuple[bool, bool, bool, int, int]:
         """Equal quantities have several descriptions, and the plainest is shown."""
-        kinds = (SLOPE, VALUE, SHARE, LOCAL)
+        kinds = (SLOPE, VALUE, SHARE, REST, LOCAL)
         node = self.first.node
         length = 0 if variable(node) or not node.site else -len(node.site.text)  # the whole sum, and not a term of it
         return not self.is_exact, self.transposed, not variable(node), kinds.index(self.first.kind), length
@@ -105,6 +108,12 @@ class Truths:
                     self.shares[arg].append(Quantity(SHARE, share, arg, node))
                     self._add(grouped, keys, (SHARE, i), self.shares[arg][-1])
                     self._add(grouped, keys, (SLOPE, i), Quantity(SLOPE, self.adjoints[arg], arg))
+        # A carry, or the branch beside a skip connection, holds all the shares but one.
+        for node, shares in self.shares.items():
+            for share in shares if 2 < len(shares) <= MOST_SHARES else ():
+                assert share.other is not None
+                rest = Quantity(REST, self.adjoints[node] - share.array, node, share.other)
+                self._add(grouped, [(share.other.op, share.other.place)], REST, rest)
         distinct = {tuple((q.kind, q.node, q.other) for q in family): family for family in grouped.values()}
         self.families = list(distinct.values())
 
@@ -139,6 +148,8 @@ class Truths:
         flat = np.concatenate([array.ravel() for array in seen])
         sizes = [array.size for array in seen]
         for series in self.laid_against(seen):
+            if len(seen) < 3 and None in series.quantities and turns is None:
+                continue  # one true turn of two says little
             has_one = [q is not None and (turns is None or turn < turns) for turn, q in enumerate(series.quantities)]
             counted = np.repeat(has_one, sizes)
             factor = ratio(flat[counted], np.concatenate([array.ravel() for array in series.arrays])[counted])

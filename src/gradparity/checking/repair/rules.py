@@ -3,7 +3,18 @@
 import numpy as np
 
 from gradparity.checking.repair.constants_spelled import Speller
-from gradparity.checking.repair.quantities import LOCAL, SAME, SHARE, SLOPE, VALUE, Quantity, Truths, ratio, variable
+from gradparity.checking.repair.quantities import (
+    LOCAL,
+    REST,
+    SAME,
+    SHARE,
+    SLOPE,
+    VALUE,
+    Quantity,
+    Truths,
+    ratio,
+    variable,
+)
 from gradparity.checking.repair.scope import Scope
 from gradparity.checking.repair.source import grouped, tidied
 from gradparity.shared.autodiff.operations import CALL, INPUT
@@ -31,6 +42,9 @@ class Rules:
             return self._local(quantity.node, DEPTH)
         if quantity.kind == SHARE:
             return self.share(quantity, DEPTH)
+        if quantity.kind == REST:
+            others = [share for share in self.truths.shares[quantity.node] if share.other is not quantity.other]
+            return self._sum([(self.share(share, DEPTH), share.array) for share in others])
         return self._slope(quantity.node, DEPTH)
 
     def exactly(self, text: str, target: Array) -> str | None:

@@ -2,6 +2,7 @@
 
 import ast
 import heapq
+import itertools
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +14,15 @@ import numpy as np
 from gradparity.checking.repair.bench import Bench
 from gradparity.checking.repair.formulas import Template
 from gradparity.checking.repair.gauge import Gauge, failing
-from gradparity.checking.repair.likelihood import credit, is_a_rewrite, is_the_losss_own, lateness, oddness
+from gradparity.checking.repair.likelihood import (
+    changes_the_meaning,
+    credit,
+    is_a_rewrite,
+    is_the_losss_own,
+    lateness,
+    oddness,
+    only_hands_on,
+)
 from gradparity.checking.repair.locating import Suspect, Watched
 from gradparity.checking.repair.quantities import SLOPE, Series, Truths, ratio
 from gradparity.checking.repair.rules import in_the_losss_names
@@ -25,6 +34,7 @@ from gradparity.shared.types import Array
 
 LONG = 3000  # entries along one axis
 AS_LIKELY = 0.5  # a line whose edit costs no more than this above the best is named too
+ONE_TOKEN, MORE, ANY = (0.0, 1.3), (1.3, np.inf), (0.0, np.inf)  # ranges of a small edit's cost
 PLAIN = 1.45  # an edit that costs no more puts one thing for another, and no other line need be tried
 
 
@@ -143,25 +153,43 @@ class Search:
         """Edits that pass the gauge, the likeliest first. A later round is run only if it is asked for."""
         located = [self.located] if self.located else []
         rivals, near, rest = self._circles()
-        found = self._small(located + rivals, on_target=True)
-        is_anywhere = any(each.is_only_scaled for each in located)
-        if found and found[0].cost <= PLAIN and not is_anywhere:
-            yield found
-            found = []
+        found = self._small(located + rivals, ANY, on_target=True) + self._constants(located + rivals)
+        if not any(each.is_only_scaled for each in located):
+            yield self._taken(found, PLAIN)
         for suspect in located:
             for template in self.bench(suspect).true_rules():
                 found += self._passing(suspect, self.bench(suspect).fitted(template, self._rows(suspect)))
-        found += self._larger(located, 0.5, below=found)
-        found += self._larger([each for each in rivals if self.bench(each).has_target], 0.55, below=found)
-        share = 0.45 if found else 0.7  # with a fix in hand, only a plainer one is worth some time
-        found += self._small(near, on_target=False, share=share)
-        found += self._larger([each for each in near if each.is_real], share, below=found)
+        found += self._small(near + located, ONE_TOKEN, share=0.6) + self._constants(near, 0.65)
+        if not any(edit.mends_all for edit in found):
+            found += self._small(rest, ONE_TOKEN, share=0.4) + self._constants(rest, 0.45)
+        yield self._taken(found, PLAIN + 0.3)
+        aimed = [each for each in located + rivals if self.bench(each).has_target]
+        if any(each.is_real for each in near):  # then the slip is hardly in a statement that only hands a value on
+            aimed = [each for each in aimed if not only_hands_on(each.spot)]
+        found += self._larger(aimed[:1], 0.65, below=found)
+        share = (
+            0.5 if any(edit.mends_all for edit in found) else 0.8
+        )  # with a fix in hand, little more time is worth it
+        found += self._small(near + located, MORE, share=share) + self._larger(aimed[1:], share, below=found)
+        found += self._larger([each for each in near if each.is_real], share + 0.1, below=found)
         yield self._ranked(found)
-        yield self._small(located, on_target=False)
+        truths = self.watched.truths
+        if truths is not None and any(truths.program.kinks(truths.values)):
+            for suspect in aimed:  # tied entries may share a slope in another way than the trace's
+                self.bench(suspect).forget_targets()
+            yield self._larger(aimed[:2])
         yield self._first_steps() if two_on_a_path else []
-        yield self._small(rest, on_target=False)
-        untrue = [each for each in rivals + near + rest if each.is_real and not (each.holds and each.holds.is_exact)]
-        yield self._larger(untrue)
+        yield self._ranked(self._small(rest, ANY) + self._constants(rest))
+        everyone = [each for each in located + rivals + near + rest if each.is_real]
+        yield self._larger([each for each in everyone if not (each.holds and each.holds.is_exact)])
+
+    def _taken(self, found: list[Edit], most: float) -> list[Edit]:
+        """Take out of `found` those that mend all, if one of them is this plain."""
+        whole = self._ranked([edit for edit in found if edit.mends_all])
+        if not whole or whole[0].cost > most:
+            return []
+        found[:] = [edit for edit in found if not edit.mends_all]
+        return whole
 
     def _circles(self) -> tuple[list[Suspect], list[Suspect], list[Suspect]]:
         """The other suspects: those where the truth mends it too, those close to the slip, and the rest."""
@@ -172,6 +200,8 @@ class Search:
         near = [each for each in self.feeders if each not in rivals]
         if self.located and self.located.is_only_scaled:  # a test or a range may have skipped the factor
             near += [each for each in others if not each.is_real and each not in near]
+        if self.located and only_hands_on(self.located.spot):  # the truth always mends the result, and says little
+            near.sort(key=lambda each: reached[each] != wrong)
         if self.located is None:  # a slip seldom leaves right what depends on it
             near = [each for each in others if reached[each] == wrong]
         rest = [each for each in others if self.may_be_partial or wrong <= reached[each]]
@@ -184,8 +214,11 @@ class Search:
             return None
         if is_a_rewrite(edit):
             return None
-        cost = edit.cost + 2 * left.any() + 0.45 * bool(self._callers(suspect))  # others may rely on a helper
-        if suspect is not self.located:
+        cost = edit.cost + 2 * left.any()
+        if self._callers(suspect) and changes_the_meaning(edit):  # other code may rely on the helper as it is
+            cost += 0.45
+        is_untrue = suspect in self.feeders and suspect.is_real and not suspect.remedy
+        if suspect is not self.located and not is_untrue:
             cost += 0.3 + credit(suspect)
         cost += oddness(edit, self.bench(suspect).scope)
         if not left.any():
@@ -206,19 +239,25 @@ class Search:
         suspects = self.watched.suspects
         return sorted(edits, key=lambda edit: (round(edit.cost, 6), -suspects[edit.spot].times[0], len(edit.written)))
 
-    def _small(self, suspects: Sequence[Suspect], on_target: bool, share: float = 1.0) -> list[Edit]:
+    def _small(
+        self, suspects: Sequence[Suspect], costs: tuple[float, float], share: float = 1.0, on_target: bool = False
+    ) -> list[Edit]:
         in_time = partial(self.budget.lasts, share)
         found: list[Edit] = []
-        for suspect in suspects:
-            if not in_time():
-                break
+        for suspect in itertools.takewhile(lambda _: in_time(), suspects):
             bench = self.bench(suspect)
             aims = bench.has_target and (on_target or suspect is not self.located)
-            found += self._passing(suspect, bench.small(in_time, aims))
-            for template in bench.formulas.constants() if suspect.is_real else ():
-                if in_time():
-                    found += self._passing(suspect, bench.fitted(template, self._rows(suspect)))
-        return self._ranked(found)
+            found += self._passing(suspect, bench.small(in_time, aims, costs))
+        return found
+
+    def _constants(self, suspects: Sequence[Suspect], share: float = 1.0) -> list[Edit]:
+        found: list[Edit] = []
+        for suspect in suspects:
+            for template in self.bench(suspect).formulas.constants() if suspect.is_real else ():
+                if not self.budget.lasts(share):
+                    return found
+                found += self._passing(suspect, self.bench(suspect).fitted(template, self._rows(suspect)))
+        return found
 
     def _rows(self, suspect: Suspect) -> Array:
         return suspect.goal | ~self.wrong if self.may_be_partial else np.ones(len(self.wrong), bool)
@@ -247,7 +286,7 @@ class Search:
             bench = self.bench(suspect)
             assert truths is not None
             true = [series.arrays[0] for series in truths.distinct(suspect.seen)]
-            for edit in bench.small(self.budget.lasts, False) if bench.is_pure else ():
+            for edit in bench.small(self.budget.lasts, False, ANY) if bench.is_pure else ():
                 value = bench.first_value(edit)
                 if value is None or value.size < 3 or not np.ptp(value.astype(float)) > 0:
                     continue

@@ -293,6 +293,7 @@ class SmallEdits:
             yield from (
                 (text, 1.33 if "1:" in text or text == ":-1" else 1.2) for text in (":", "::-1", "1:", ":-1", "1:-1")
             )
+            yield from ((text, 1.25) for text, each in self.scope.written.items() if isinstance(each, ast.Slice))
             bounds = [each for each in ast.walk(self.spot.function) if isinstance(each, ast.Slice)]
             in_slices = {each.id for bound in bounds for each in ast.walk(bound) if isinstance(each, ast.Name)}
             for name in wholes[:12]:
