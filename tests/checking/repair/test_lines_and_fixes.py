@@ -245,6 +245,12 @@ def test_a_setting_is_not_taken_for_the_number_that_it_equals(check):
     assert "square" not in report.summary
 
 
+def test_an_edit_that_passes_a_few_points_by_luck_is_not_shown():
+    source = slips.programs("studied")["text_cnn"]
+    found = slips.outcome("text_cnn", source, *slips.slips_of(source)["ReLU's rule for softplus"], fix=AMPLE)
+    assert "conv > 0" not in added(found.report)[0]
+
+
 def test_many_rows_and_float32(check):
     many = [("size=(10, 4)", "size=(5000, 4)"), ("size=10)", "size=5000)")]
     assert added(check(NETWORK, *many, (" / len(y)", ""))) == ["dout = 2 * (h @ v - y) / len(y)"]

@@ -25,6 +25,7 @@ from gradparity.usercode.sandbox import Sandbox
 
 MAX_SLIPS = 3
 MAX_COMPARED, MAX_VERIFIED = 12, 4  # of the edits that pass the gauge in one round
+MOST_VERIFICATIONS, VERIFYING_SECONDS = 8, 0.3
 AFTER_A_GUESS = 2.0  # the most that a second edit may cost: with more freedom, two edits can make anything
 MANY_ROWS, FEW_ROWS = 300, 37  # with more rows than the first, the search runs on as many as the second
 
@@ -198,8 +199,16 @@ class _Mender:
                     is_same = np.allclose(self.subject.output(gauge.finding.point.x), output, 1e3 * self.subject.eps, 0)
                     if not is_same or failing(gauge.errors()).any():
                         return None
-                judgement = verdict.judge(self.claim, self.sandbox, self.seed + 1, diagnosed=False)
-            return judgement if judgement.report.ok else None
+                # Among thousands of edits, some pass a few points by luck: a stale mask may be 1 at all of them.
+                while_cheap, passed = Budget(VERIFYING_SECONDS), []
+                for seed in range(self.seed + 1, self.seed + 1 + MOST_VERIFICATIONS):
+                    judgement = verdict.judge(self.claim, self.sandbox, seed, diagnosed=False)
+                    if not judgement.report.ok:
+                        return None
+                    passed.append(judgement)
+                    if not while_cheap.lasts():
+                        break
+            return passed[0]
         except Exception:  # an edit may break the code at other points
             return None
         finally:

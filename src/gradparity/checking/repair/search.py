@@ -33,6 +33,7 @@ from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.types import Array
 
 LONG = 3000  # entries along one axis
+SPARE = 0.4  # formulas are tried this far past the best, which may yet fail the whole check
 AS_LIKELY = 0.5  # a line whose edit costs no more than this above the best is named too
 ONE_TOKEN, MORE, ANY = (0.0, 1.3), (1.3, np.inf), (0.0, np.inf)  # ranges of a small edit's cost
 PLAIN = 1.45  # an edit that costs no more puts one thing for another, and no other line need be tried
@@ -274,7 +275,7 @@ class Search:
         best = min((edit.cost for edit in below), default=np.inf)
         each = [templates(suspect) for suspect in suspects if self.budget.lasts(share)]
         for template, suspect in heapq.merge(*each, key=lambda pair: pair[0].cost):
-            if not self.budget.lasts(share) or template.cost >= min([best, *(edit.cost for edit in found)]) + 0.2:
+            if not self.budget.lasts(share) or template.cost >= min([best, *(edit.cost for edit in found)]) + SPARE:
                 break
             found += self._passing(suspect, self.bench(suspect).fitted(template, self._rows(suspect)))
         return self._ranked(found)
