@@ -102,7 +102,12 @@ def _words(scope: Scope) -> list[Word]:
 
     def add(text: str, cost: float) -> None:
         array = scope.array(text)
-        if array is not None and array.ndim == 0 and 0 < array < np.inf:
+        if (
+            array is not None
+            and array.ndim == 0
+            and 0 < array < np.inf
+            and not (array == 1 and array.dtype.kind != "f")
+        ):
             found.append(Word(text, float(array), cost - 0.15 * (text in scope.in_loss)))
 
     sqrt = scope.function("sqrt")

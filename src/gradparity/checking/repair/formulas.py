@@ -33,7 +33,12 @@ class Template:
             text = f"{grouped(self.kept)} {'-' if c.is_negative else '+'} {text}"
         elif c.is_negative:
             text = f"-{text}"
-        cost = self.cost + c.cost + 0.5 * (c.is_negative and not self.kept) + 0.4 * text.startswith("1 /")
+        cost = (
+            self.cost
+            + c.cost
+            + 0.5 * (c.is_negative and not self.kept)
+            + 0.4 * (not self.term and text.startswith("1 /"))
+        )
         return Edit(self.spot, *self.spot.source.span(self.node), grouped(text), cost, len(c.words) > 1)
 
     def without_term(self) -> Edit:

@@ -1,9 +1,10 @@
 """Add to a wrong report the faulty lines, and a fix that has passed the whole check."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import chain
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from gradparity.shared.types import Array
 from gradparity.usercode.sandbox import Sandbox
 
 MAX_SLIPS = 3
-MAX_COMPARED, MAX_VERIFIED = 12, 4  # of the edits that pass the gauge in one round
+MAX_COMPARED, MAX_FRAIL = 24, 4  # of the edits that pass the gauge in one round
 MOST_VERIFICATIONS, VERIFYING_SECONDS = 8, 0.3
 AFTER_A_GUESS = 2.0  # the most that a second edit may cost: with more freedom, two edits can make anything
 MANY_ROWS, FEW_ROWS = 300, 37  # with more rows than the first, the search runs on as many as the second
@@ -131,9 +132,7 @@ class _Mender:
         for edits in search.rounds(two_on_a_path=not before):
             if any(slip.edit and slip.edit.is_a_guess for slip in before):
                 edits = [edit for edit in edits if edit.cost <= AFTER_A_GUESS]
-            sturdy, doubtful = self._by_sturdiness([edit for edit in edits if edit.mends_all][:MAX_COMPARED])
-            frail += doubtful
-            for edit in [*sturdy[:MAX_VERIFIED], *[edit for edit in edits if not edit.mends_all][:2]]:
+            for edit in chain(self._sturdy(edits, frail), [edit for edit in edits if not edit.mends_all][:2]):
                 mended = self._with(edit, search, before)
                 if mended is not None:
                     return mended
@@ -141,7 +140,7 @@ class _Mender:
                 break
         # The user's own code may have a size written into it, and then no edit survives a change of size.
         frail.sort(key=lambda edit: edit.failures)
-        return next(filter(None, (self._with(edit, search, before) for edit in frail[:MAX_VERIFIED])), None)
+        return next(filter(None, (self._with(edit, search, before) for edit in frail[:MAX_FRAIL])), None)
 
     def _with(self, edit: Edit, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
         if not self.budget.lasts(1.5):
@@ -168,12 +167,21 @@ class _Mender:
         subject = self._on(self.gauges)[0].subject
         return [each for each in usable if len(each.x) != len(subject.x) or each.loss != subject.loss(each.x)]
 
-    def _by_sturdiness(self, edits: list[Edit]) -> tuple[list[Edit], list[Edit]]:
-        """Of those that hold at other points: the ones that no variation tells against, and the others."""
-        before = [variation.gaps() for variation in self.variations] if edits else []
+    def _sturdy(self, edits: list[Edit], frail: list[Edit]) -> Iterator[Edit]:
+        """The sturdy ones among those that mend all, a few at a time. The others are added to `frail`."""
+        waiting = [edit for edit in edits if edit.mends_all][:MAX_COMPARED]
+        while waiting and self.budget.lasts(1.3):
+            sturdy, doubtful = self._by_sturdiness(waiting)
+            frail += doubtful
+            yield from sturdy
+
+    def _by_sturdiness(self, waiting: list[Edit]) -> tuple[list[Edit], list[Edit]]:
+        """Take from `waiting` those that hold at other points: some that no variation tells against, and others."""
+        before = [variation.gaps() for variation in self.variations]
         sturdy: dict[Edit, int] = {}
         frail = []
-        for edit in edits:
+        while waiting:
+            edit = waiting.pop(0)
             with self.workshop.edited([edit]):
                 if any(failing(gauge.errors()).any() for gauge in self._on(self.gauges)[1:3]):
                     continue
