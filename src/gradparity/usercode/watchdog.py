@@ -21,6 +21,7 @@ class Watchdog:
     """A thread, because signals reach only the main thread and belong to the user."""
 
     def __init__(self) -> None:
+        self.patience = 100  # times its limit that a call may spend inside a library
         self._watched = threading.get_ident()
         self._lock, self._done = threading.Lock(), threading.Event()
         self._call: tuple[Callable[[], object], float] | None = None
@@ -55,7 +56,14 @@ class Watchdog:
         """A library gets much longer: it may be importing or compiling, and must not be left half done."""
         if share < 1:
             return False
-        return share > 100 or not is_library(sys._current_frames()[self._watched].f_code.co_filename)
+        frame = sys._current_frames()[self._watched]
+        while frame.f_back is not None and is_library(frame.f_back.f_code.co_filename):
+            if not is_library(frame.f_code.co_filename):
+                break
+            frame = frame.f_back
+        # Code that is being watched spends most of its time in our watcher, which can be left at any point.
+        is_ours = frame.f_back is not None and frame.f_globals.get("__package__") == "gradparity.checking.repair"
+        return share > self.patience or is_ours or not is_library(frame.f_code.co_filename)
 
     def close(self) -> None:
         self._done.set()

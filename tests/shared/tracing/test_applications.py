@@ -13,7 +13,7 @@ from tests.support.derived import standalone
 @pytest.mark.parametrize(("slip", "verdict"), [(False, "correct"), (True, "wrong")])
 def test_the_verdict(make, seed, slip, verdict):
     loss, gradient, start = make(np.random.default_rng(seed))
-    report = gp.check(loss, lambda w: gradient(w, slip), start, seed=seed)
+    report = gp.check(loss, lambda w: gradient(w, slip), start, fix=False, seed=seed)
     assert report.verdict == verdict, report
     assert "trace" in report.oracles, report
 

@@ -27,6 +27,7 @@ from gradparity.usercode.sandbox import Sandbox
 MAX_SLIPS = 3
 MAX_COMPARED, MAX_FRAIL = 24, 4  # of the edits that pass the gauge in one round
 MOST_VERIFICATIONS, VERIFYING_SECONDS = 8, 0.3
+LIBRARY_PATIENCE = 4
 AFTER_A_GUESS = 2.0  # the most that a second edit may cost: with more freedom, two edits can make anything
 MANY_ROWS, FEW_ROWS = 300, 37  # with more rows than the first, the search runs on as many as the second
 
@@ -61,6 +62,9 @@ class _Mender:
     def __init__(self, found: Examination, outer: Sandbox, held: ExitStack, budget: Budget) -> None:
         self.found, self.held, self.budget, self.seed = found, held, budget, found.subject.seed
         outer.reset()
+        # By now the libraries have imported and compiled all that the code needs.
+        held.callback(setattr, outer.watchdog, "patience", outer.watchdog.patience)
+        outer.watchdog.patience = LIBRARY_PATIENCE
         self.workshop = Workshop(found.subject.claim)
         self.claim = claim = self.workshop.claim
         code = [call.function for call in (claim.function, *claim.derivatives)]

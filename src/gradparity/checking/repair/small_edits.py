@@ -279,7 +279,8 @@ class SmallEdits:
 
     def _index(self, node: ast.expr) -> Iterator[Change]:
         if isinstance(node, ast.Subscript):
-            yield grouped(self.text(node.value)), 1.1
+            if self.scope.array(self.text(node.value)) is not None:
+                yield grouped(self.text(node.value)), 1.1
             if isinstance(node.value, ast.Subscript):  # g[i][j]
                 inner, outer = node.value.slice, node.slice
                 yield self._with(node, (inner, self.text(outer)), (outer, self.text(inner))), 1.0
