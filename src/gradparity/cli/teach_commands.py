@@ -73,21 +73,26 @@ def derive(
 
 
 def quirks(
-    word: Annotated[str | None, Argument(help="Show the code of the entries whose name has this in it.")] = None,
+    words: Annotated[
+        list[str] | None, Argument(help="Words or API names to search for. The entries found show their code.")
+    ] = None,
     backends: options.Frameworks = "all",
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Show where the installed frameworks disagree, with each other or with the mathematics."""
     from gradparity.teaching.quirks import observing as live
+    from gradparity.teaching.quirks.searching import search
 
     require_safe_outputs({"--html": html})
+    question = " ".join(words or ()).strip()
+    chosen = search(question)  # before the frameworks load, so that a slip of the pen fails at once
     frameworks = choices.loaded(backends)
     with terminal.progress() as say:
         say("running the snippets")
-        found = live.quirks(frameworks, word or "")
+        found = live.observe(chosen, frameworks)
     if not frameworks:
-        terminal.remark("No framework was run, so only the mathematics' answers are shown.")
+        terminal.remark("No framework was run, so only the expected answers are shown.")
     if html:
         write_whole(html, live.page(found))
     if as_json:
@@ -97,17 +102,26 @@ def quirks(
     for row in found:
         cells: dict[str, object] = dict.fromkeys(frameworks, "")
         for name, answer in row.answers.items():
-            cells[name] = answer.text if answer.right else terminal.coloured(f"{answer.text} !", "wrong")
-        rows.append({"quirk": row.quirk.name, "expected": row.truth, **cells})
+            if row.is_wrong(answer):
+                cells[name] = terminal.coloured(f"{answer.text} !", "wrong")
+            elif row.is_other_convention(answer):
+                cells[name] = terminal.coloured(f"{answer.text} ~", "inconclusive")
+            else:
+                cells[name] = answer.text
+        expected = f"{row.truth} *" if row.quirk.convention else row.truth
+        rows.append({"quirk": row.quirk.name, "expected": expected, **cells})
     out = terminal.console()
-    legend = "! is not the mathematics' answer. `gradparity quirks WORD` shows an entry's code."
-    out.print(terminal.table(rows, text=["quirk"]), f"\n{legend}")
+    out.print(terminal.table(rows, text=["quirk"]), "\n! is not the mathematics' answer.")
+    out.print("* is one convention of several, and ~ differs from it without being wrong.")
+    if not question:
+        out.print("`gradparity quirks WORDS` searches the entries, and shows their code.")
     for row in found:
         out.print(f"\n{row.quirk.name}", style="bold")
-        out.print(f"{row.quirk.reason} Fix: {row.quirk.fix}")
-        if word:
+        out.print(row.quirk.reason, row.summary, f"Fix: {row.quirk.fix} {row.after_fix}".strip(), sep="\n")
+        if question:
             for name, answer in row.answers.items():
                 code = f"\n# {name}\n{answer.snippet}"
                 if name in row.fixed:
-                    code += f"\n# With the fix it gives {row.fixed[name].text}: {row.quirk.fixed[name]!r}"
+                    code += f"\n# With the fix it gives {row.fixed[name].text}:"
+                    code += "".join(f"\n#     {line}" for line in row.quirk.fixed[name].splitlines())
                 out.print(printable(code), soft_wrap=True)
