@@ -21,3 +21,9 @@ def pytest_configure(config):
     config.addinivalue_line("filterwarnings", "error")
     for warning in OTHER_LIBRARIES_WARNINGS:
         config.addinivalue_line("filterwarnings", f"ignore:{warning}")
+
+
+@pytest.fixture(autouse=True)
+def no_terminal_width(monkeypatch):
+    """Parallel workers are given a COLUMNS, and output would wrap differently in them."""
+    monkeypatch.delenv("COLUMNS", raising=False)

@@ -180,7 +180,8 @@ def test_only_the_mathematics_makes_an_answer_wrong(name, wrong, monkeypatch, ca
     monkeypatch.setattr(snippets, "run", lambda snippet: np.array(77.0))
     monkeypatch.setattr(teach_commands.choices, "loaded", lambda backends: ["torch"])
     teach_commands.quirks(name.split(), html=tmp_path / "page.html")
-    text, page = capsys.readouterr().out, (tmp_path / "page.html").read_text("utf-8")
+    text = " ".join(capsys.readouterr().out.split())
+    page = (tmp_path / "page.html").read_text("utf-8")
     for shown, mark in ((text, "!"), (page, "✗")):
         assert (f"77 {mark}" in shown) == wrong
         assert ("The mathematics gives" in shown) == wrong
