@@ -48,6 +48,14 @@ class JaxAdapter(Adapter):
         value, grads = jax.value_and_grad(function)(params)
         return value, grads
 
+    def vjp(self, function: Function, inputs: list[Array], seeds: Function, again: bool = False) -> list[Array | None]:
+        outputs, pullback = jax.vjp(function, inputs)
+        (grads,) = pullback([u.astype(y.dtype) for u, y in zip(seeds(outputs), outputs, strict=True)])
+        return list(grads)
+
+    def jvp(self, function: Function, inputs: list[Array], directions: list[Array]) -> list[Array | None]:
+        return list(jax.jvp(function, (inputs,), (directions,))[1])
+
     def compile(self, function: Function, mode: str) -> Function:
         return jax.jit(function)
 

@@ -49,6 +49,20 @@ class TensorFlowAdapter(Adapter):
         grads = tape.gradient(value, params, unconnected_gradients="zero")
         return value, [tf.convert_to_tensor(g) for g in grads]  # a gather's gradient comes sparse
 
+    def vjp(
+        self, function: Function, inputs: list[tf.Tensor], seeds: Function, again: bool = False
+    ) -> list[tf.Tensor | None]:
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            outputs = function(inputs)
+        upstreams = [tf.cast(u, y.dtype) for u, y in zip(seeds(outputs), outputs, strict=True)]
+        return [None if g is None else tf.convert_to_tensor(g) for g in tape.gradient(outputs, inputs, upstreams)]
+
+    def jvp(self, function: Function, inputs: list[tf.Tensor], directions: list[tf.Tensor]) -> list[tf.Tensor | None]:
+        with tf.autodiff.ForwardAccumulator(inputs, directions) as accumulator:
+            outputs = function(inputs)
+        return list(accumulator.jvp(outputs))
+
     def compile(self, function: Function, mode: str) -> Function:
         programs: dict[Hashable, Function] = {}
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from gradparity.shared.errors import InputError
 from gradparity.shared.training.adapter import Adapter
@@ -55,6 +56,26 @@ class TorchAdapter(Adapter):
         leaves = [w.detach().requires_grad_() for w in params]
         value = function(leaves)
         return value.detach(), torch.autograd.grad(value, leaves, materialize_grads=True)
+
+    def vjp(
+        self, function: Function, inputs: list[Tensor], seeds: Function, again: bool = False
+    ) -> list[Tensor | None]:
+        leaves = [x if x.requires_grad else x.detach().requires_grad_() for x in inputs]
+        outputs = function([x.clone() for x in leaves])  # a leaf may not be changed in place
+        pairs = [(y, u.to(y.dtype)) for y, u in zip(outputs, seeds(outputs), strict=True) if y.requires_grad]
+        if not pairs:
+            return [None] * len(leaves)
+        ends, upstreams = zip(*pairs, strict=True)
+        # Kept, because a part of the graph may be the user's own, made before the call.
+        grads = torch.autograd.grad(ends, leaves, upstreams, retain_graph=True, create_graph=again, allow_unused=True)
+        return list(grads)
+
+    def jvp(self, function: Function, inputs: list[Tensor], directions: list[Tensor]) -> list[Tensor | None]:
+        with forward_ad.dual_level():
+            for x, v in zip(inputs, directions, strict=True):
+                with torch.no_grad():  # in place, so that a module finds the direction on its own weights
+                    x.copy_(forward_ad.make_dual(x.detach().clone(), v))  # type: ignore[no-untyped-call]
+            return [forward_ad.unpack_dual(y).tangent for y in function(inputs)]  # type: ignore[no-untyped-call]
 
     def compile(self, function: Function, mode: str) -> Function:
         def entry(*args: object) -> object:

@@ -44,7 +44,7 @@ def attributes(thing: object) -> dict[str, Any]:
 
 
 class Copier:
-    """Subclasses say what to put in the place of what, by overriding `swap`, `code` and `builtins`."""
+    """Subclasses say what to put in the place of what, by overriding `swap` and the next three."""
 
     def __init__(self) -> None:
         self.copies: dict[int, Any] = {}
@@ -55,6 +55,10 @@ class Copier:
         return KEEP
 
     def code(self, code: types.CodeType) -> types.CodeType:
+        return code
+
+    def lent_code(self, code: types.CodeType) -> types.CodeType:
+        """As `code`, for an understudy."""
         return code
 
     def builtins(self) -> dict[str, Any]:
@@ -92,6 +96,8 @@ class Copier:
             for key, item in thing.items() if isinstance(thing, dict) else enumerate(thing):
                 made[key] = self._item(item, name, key)
             return made
+        if hasattr(kind, "copied_by"):  # one of our own wrappers, which knows what it holds
+            return self._keep(thing, thing.copied_by(self))
         if kind is types.FunctionType:
             return thing if is_library(thing.__code__.co_filename) else self._function(thing)
         if kind is types.MethodType:
@@ -149,6 +155,17 @@ class Copier:
         self._later.append(fill)
         self._keep(function, made)
         return made
+
+    def understudy(self, function: types.FunctionType) -> types.FunctionType:
+        """A function with the same variables, whose code can be changed and then lent to the original."""
+        if id(function) not in self.copies:
+            scope = dict(function.__globals__)
+            code = self.lent_code(function.__code__)
+            made = types.FunctionType(code, scope, function.__name__, None, function.__closure__)
+            vars(made)["is_understudy"] = True
+            self._keep(function, made)
+        found: types.FunctionType = self.copies[id(function)]
+        return found
 
     def _class(self, kind: type) -> object:
         members = {}

@@ -55,6 +55,19 @@ class Adapter:
         """`function(params)`, and its gradient by the framework's own autodiff."""
         raise TypeError("NumPy has no automatic differentiation.")
 
+    def vjp(
+        self, function: Function, inputs: list[Tensor], seeds: Function, again: bool = False
+    ) -> list[Tensor | None]:
+        """Reverse mode, for a function from one list of tensors to another. None where no gradient arrives.
+
+        `seeds` gives the upstreams, from the outputs. With `again`, the result is to be differentiated in its turn.
+        """
+        raise TypeError("NumPy has no automatic differentiation.")
+
+    def jvp(self, function: Function, inputs: list[Tensor], directions: list[Tensor]) -> list[Tensor | None]:
+        """Forward mode: how each output moves when the inputs move along these directions."""
+        raise TypeError("NumPy has no automatic differentiation.")
+
     def compile(self, function: Function, mode: str) -> Function:
         return function
 

@@ -15,7 +15,8 @@ FRAMEWORKS = {"torch", "jax", "tensorflow", "keras", "optax", "numba"}
 # A part imports only from itself, and from the layers before its own.
 LAYERS = [
     {"shared"},
-    {"backends", "pages", "usercode"},
+    {"backends", "pages"},
+    {"usercode"},
     {"checking"},
     {"comparing"},
     {"teaching", "benchmarks"},

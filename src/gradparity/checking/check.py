@@ -1,17 +1,15 @@
 """`gp.check` and `gp.assert_gradient`."""
 
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from gradparity.backends import bridges
 from gradparity.checking.oracles import witnesses
 from gradparity.checking.report import Report
-from gradparity.checking.settling import settle
+from gradparity.checking.request import Request
 from gradparity.shared.errors import InputError, real_number, whole_number
-from gradparity.usercode.inference.readings import Readings, staged
+from gradparity.usercode.inference.readings import staged
 from gradparity.usercode.inference.stated import Stated
-
-SEARCH_SECONDS = 3  # for a fix, unless three times the check is more
 
 
 def check(
@@ -32,6 +30,9 @@ def check(
     `args` and `kwargs` are the arguments as the loss takes them. `grad` is a function, a list with one for
     each parameter, or None if `loss` returns both or is an object with forward and backward.
 
+    Either may be written in torch, JAX or TensorFlow. With no `grad`, the framework's own derivative is checked,
+    custom rules included; `loss` may then be a custom op, a torch module or a Keras layer.
+
     `wrt` names the parameters. `derivative` is gradient, elementwise, jacobian, vjp, jvp, hessian, hvp or step.
     Either is needed only where the code leaves a doubt, and an InputError then asks for it. `domain` maps a
     parameter to "positive", "probability", "simplex", "symmetric", "sphere" or (low, high).
@@ -44,20 +45,18 @@ def check(
     stated, frameworks = Stated.of(wrt, derivative, domain), witnesses.requested(backends)
     whole_number("seed", seed)
     seconds = None if isinstance(fix, bool) else real_number("fix", fix, positive=True)
+    request = Request(stated, seed, seconds, edits=fix is not False, frameworks=frameworks)
     try:
-        with staged(loss, grad, args, kwargs) as scene:
-            start = time.process_time()
-            judgement = settle(Readings(scene, stated), seed)
-            seconds = seconds or max(SEARCH_SECONDS, 3 * (time.process_time() - start))
-            if judgement.examination is not None:
-                witnesses.consult(frameworks, judgement.examination, judgement.shown, judgement.report)
-            if judgement.report.verdict == "wrong":
-                from gradparity.checking.repair.mending import mend  # a right gradient need not load it
+        if bridges.any_is_imported():  # else no code can be written in a framework
+            from gradparity.checking.hosted.staging import check_hosted
 
-                mend(judgement, scene.sandbox, seconds, edits=fix is not False)
+            report = check_hosted(loss, grad, args, kwargs, request)
+            if report is not None:
+                return report
+        with staged(loss, grad, args, kwargs) as scene:
+            return request.answered(scene).report
     except InputError as error:
         raise error.with_traceback(None) from None  # our own frames would bury the user's line
-    return judgement.report
 
 
 def assert_gradient(loss: object, grad: object = None, /, *args: object, **kwargs: Any) -> Report:

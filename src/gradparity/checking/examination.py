@@ -11,6 +11,7 @@ from gradparity.checking.finding import Finding, magnitude
 from gradparity.checking.oracles import branches
 from gradparity.checking.oracles.exact import UNCONFIRMED, TracedOracle, our_faults_as_untraceable
 from gradparity.checking.oracles.numerical import NumericalOracle
+from gradparity.checking.oracles.screening import ScreeningOracle
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given, Subject
 from gradparity.shared.autodiff.program import Program
@@ -35,6 +36,11 @@ class Examination:
     @property
     def failures(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.wrong.any()]
+
+    @property
+    def coarsest(self) -> float:
+        """Code that runs only in bfloat16 has two digits, and no check can be finer."""
+        return max(COARSEST, 16 * self.subject.claim.blur)
 
     def resolutions(self) -> Array:
         """For each entry, the smallest relative error that some point would have shown."""
@@ -79,7 +85,7 @@ def examine(
         if edit:
             raise
         reason = str(error)
-    numerical = NumericalOracle(subject, rng)
+    numerical = ScreeningOracle(subject, rng) if subject.claim.is_hosted else NumericalOracle(subject, rng)
     known = {id(point) for point, _ in cases}
     cases += [(f.point, f.given) for f in result.failures if id(f.point) not in known]
     findings = [finding(numerical, *case) for case in cases]
@@ -136,7 +142,8 @@ def _cases(subject: Subject, points: list[Point]) -> list[tuple[Point, Given]]:
     cases = []
     for point in points:
         given = calls.shown_to_user("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
-        if point.name == OWN or given.error or not given.overflowed or _readable(subject, given):
+        overflowed = given.overflowed or (subject.claim.is_hosted and point.extreme)  # a framework does not say
+        if point.name == OWN or given.error or not overflowed or _readable(subject, given):
             cases.append((point, given))
     return cases
 

@@ -175,6 +175,8 @@ class Objective:
 
     def trace(self, x: Array) -> Program:
         claim = self.claim
+        if hasattr(claim.function.function, "host"):  # it is written in a framework
+            raise UntraceableError("")
 
         def run(copy: Function) -> Tensor:
             values = {name: copy(claim.values[name], name) for name in claim.function.names}

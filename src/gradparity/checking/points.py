@@ -10,6 +10,7 @@ from gradparity.checking.objective import Objective
 from gradparity.shared.types import Array
 
 OWN, NEAR, SMALL = "your point", "a point near yours", "a point near zero"
+FAR, UNIT = "a far point", "a point of unit size"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class Point:
     @property
     def remote(self) -> bool:
         return self.name not in (OWN, NEAR, SMALL)
+
+    @property
+    def extreme(self) -> bool:
+        return self.remote and self.name not in (FAR, UNIT)
 
 
 def natural_scale(objective: Objective) -> Array:
@@ -83,8 +88,8 @@ def ours(objective: Objective, rng: np.random.Generator, scale: Array) -> Iterat
     candidates = [
         (NEAR, x + scale * spread(0.02, 0.2)),
         (SMALL, scale * spread(0.05, 0.2)),
-        ("a far point", scale * far),
-        ("a point of unit size", -np.sign(far) * rng.uniform(0.2, 1.5, n)),
+        (FAR, scale * far),
+        (UNIT, -np.sign(far) * rng.uniform(0.2, 1.5, n)),
         ("a very far point", np.maximum(scale, 1) * spread(3, 12)),
     ]
     for name, target in candidates:

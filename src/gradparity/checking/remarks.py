@@ -4,7 +4,7 @@ import numpy as np
 
 from gradparity.checking.diagnosis.paths import crossed_shapes
 from gradparity.checking.diagnosis.quoting import abridged
-from gradparity.checking.examination import COARSEST, Examination
+from gradparity.checking.examination import Examination
 from gradparity.checking.finding import Finding
 from gradparity.checking.points import OWN
 from gradparity.checking.report import Report
@@ -97,7 +97,7 @@ def _broadcasts(found: Examination) -> list[str]:
 def _locate(report: Report, found: Examination, shown: Finding) -> None:
     """Say which parts are right, and where the mistake shows."""
     subject = found.subject
-    checked = found.resolutions() <= COARSEST
+    checked = found.resolutions() <= found.coarsest
     wrong = np.any([finding.wrong for finding in found.findings], axis=0)
     right = [subject.label(b) for b in subject.blocks if checked[b.span].any() and not wrong[b.span].any()]
     if right:

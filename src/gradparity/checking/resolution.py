@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradparity.checking.examination import COARSEST, Examination, roughness
+from gradparity.checking.examination import Examination, roughness
 from gradparity.checking.points import OWN
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array
@@ -21,7 +21,7 @@ class Resolution:
 
 def resolve(found: Examination) -> Resolution:
     subject, resolutions = found.subject, found.resolutions()
-    seen = resolutions <= COARSEST
+    seen = resolutions <= found.coarsest
     result = Resolution(float(resolutions[seen].max()) if seen.any() else np.inf)
     if found.failures:
         return result
@@ -43,7 +43,7 @@ def resolve(found: Examination) -> Resolution:
     blind = [subject.label(block) for block in subject.blocks if hidden[block.span].mean() > 0.1]
     if blind:
         result.doubt = (
-            f"The loss is too noisy to judge {listed(blind)}: its rounding hides an error of {COARSEST:.0%}. "
+            f"The loss is too noisy to judge {listed(blind)}: its rounding hides an error of {found.coarsest:.0%}. "
             "Compute it in float64, leave out large constants, or check its terms one at a time."
         )
     if hidden.any():

@@ -64,16 +64,22 @@ def _agreeing(claims: list[Claim], sandbox: Sandbox, seed: int) -> list[Judgemen
     return [void[0]]
 
 
-def _name_another_reading(shown: Judgement, readings: Readings, seed: int) -> None:
-    claim, report, sandbox = shown.claim, shown.report, readings.scene.sandbox
-    for inside in _domains(claim, sandbox):
+def name_a_domain(shown: Judgement, sandbox: Sandbox, seed: int) -> None:
+    """Say so if the derivative is right on a domain that the user's point lies in."""
+    for inside in _domains(shown.claim, sandbox):
         if _passes(inside, sandbox, seed):
             shown.is_right_on_a_domain = True
             domain = dict(inside.domain)
             facts = [f"{name} is {d}" if d == "symmetric" else f"{name} is on the {d}" for name, d in domain.items()]
-            report.summary += f" It is right as long as {listed(facts)}: if that always holds, pass domain={domain}."
+            advice = f"if that always holds, pass domain={domain}"
+            shown.report.summary += f" It is right as long as {listed(facts)}: {advice}."
             return
-    if report.verdict != "wrong":
+
+
+def _name_another_reading(shown: Judgement, readings: Readings, seed: int) -> None:
+    claim, report, sandbox = shown.claim, shown.report, readings.scene.sandbox
+    name_a_domain(shown, sandbox, seed)
+    if report.verdict != "wrong" or shown.is_right_on_a_domain:
         return
     rivals = (other for other in readings.others() if difference(other, claim))
     for other in itertools.islice(rivals, MAX_RIVALS):

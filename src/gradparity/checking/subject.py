@@ -41,7 +41,7 @@ class Subject(Objective):
     def __init__(self, claim: Claim, sandbox: Sandbox, seed: int = 0) -> None:
         super().__init__(claim, sandbox, seed)
         self.has_integers = any(block.dtype.kind != "f" for block in self.blocks) and self.is_flat
-        self.blur = 0.0  # a relative error that is no mistake, beyond rounding
+        self.blur = claim.blur  # a relative error that is no mistake, beyond rounding
         # What the rows of a matrix, or the entries of a product, belong to
         self.rows = self.layout if claim.kind.order == 2 else self.outputs
 
@@ -50,10 +50,20 @@ class Subject(Objective):
         """Then `gradient` is the user's numbers times our weights, and must not be quoted."""
         return self.claim.kind.has_rows or self.claim.kind is ELEMENTWISE
 
+    @property
+    def is_narrow(self) -> bool:
+        """It is code in a framework, and some of its arithmetic stays in float32 or less."""
+        return self.claim.precision != "float64"
+
+    @property
+    def terms(self) -> Array:
+        """What the loss adds up, at the user's point."""
+        return np.asarray(self.outputs.x * (1 if self.weights is None else self.weights))
+
     def label(self, block: Block) -> str:
         """What to call the derivative with respect to this block."""
         if not self.claim.kind.has_rows:
-            return f"d{block.name}"
+            return self.claim.label.format(block.name)
         whole = self.claim.kind.phrase.removesuffix(" of")
         return whole if len(self.blocks) == 1 else f"{whole} by {block.name}"
 

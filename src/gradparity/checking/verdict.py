@@ -57,7 +57,7 @@ def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> 
     """Code in float32 is judged as it is, and then on float64 copies of its arrays, which show far smaller mistakes."""
     judgement = _Case(subject_of(claim, sandbox, seed), diagnosed).judgement()
     is_settled = judgement.report.verdict == "wrong" and judgement.shown.point.name == OWN
-    if not sandbox.has_narrow_floats or is_settled:
+    if not sandbox.has_narrow_floats or is_settled or claim.is_hosted:
         return judgement
     twin = None
     with suppress(InputError), sandbox.inner(widen=True) as wide:

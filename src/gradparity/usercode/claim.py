@@ -92,6 +92,14 @@ class Claim:
     replays: bool = False  # every call gets the same random draws
     part_names: Mapping[str, list[str]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # on what is left unchecked
+    blur: float = 0.0  # for code that runs in a framework: the relative error that its narrow floats may cause
+    precision: str = "float64"  # the narrowest type that such code works in
+    said: str = ""  # the sentence, if the derivative is no function of the user's
+    label: str = "d{}"  # what to call the derivative for one array
+
+    @property
+    def is_hosted(self) -> bool:
+        return self.blur > 0
 
     @property
     def wrt(self) -> tuple[str, ...]:
@@ -110,10 +118,12 @@ class Claim:
 
     @property
     def sentence(self) -> str:
+        inside = "".join(f", with {name} in the domain {domain!r}" for name, domain in self.domain.items())
+        if self.said:
+            return f"{self.said} with respect to {listed(self.wrt)}{inside}"
         d = listed([_spoken(call.function, "the derivative") for call in self.derivatives])
         verb = "are" if len(self.derivatives) > 1 else "is"
         subject = f"{d} {verb}" if d else f"{_spoken(self.function.function, 'the function')} also gives"
-        inside = "".join(f", with {name} in the domain {domain!r}" for name, domain in self.domain.items())
         return f"{subject} {self.kind.phrase} {self.subject_matter} with respect to {listed(self.wrt)}{inside}"
 
     def forward(self) -> Any:

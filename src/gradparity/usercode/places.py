@@ -38,9 +38,14 @@ class Place:
                 return
 
 
+def as_written(function: Function) -> Function:
+    """The user's own function, if this one of ours only hands it tensors."""
+    return getattr(function, "written", function)
+
+
 def owner_of(*functions: Function) -> object:
     """The user's object whose methods these are, if any."""
-    for function in functions:
+    for function in map(as_written, functions):
         owner = function.__self__ if inspect.ismethod(function) else function
         if is_users(type(owner)):
             return owner
@@ -82,6 +87,7 @@ def around(owner: object, functions: Sequence[Function]) -> dict[str, Place]:
 
 def _variables(function: Function) -> Iterator[Place]:
     """The globals and closure variables that `function` uses, directly or through its helpers and objects."""
+    function = as_written(function)
     function = function.func if isinstance(function, partial) else function
     functions = [getattr(function, "__func__", function)]
     for current in functions:  # it grows as we go

@@ -10,141 +10,37 @@ import pickle
 import random
 import threading
 import warnings
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, redirect_stderr, redirect_stdout
 from functools import lru_cache, partial, wraps
-from types import FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from gradparity.shared.sites import adopting, is_library, is_users
-from gradparity.shared.tracing.copying import attributes, global_names
-from gradparity.shared.types import Array, Function
+from gradparity.backends import bridges
+from gradparity.shared.sites import adopting
+from gradparity.shared.types import Array
 from gradparity.usercode import trees
+from gradparity.usercode.reach import Reach
 from gradparity.usercode.watchdog import Watchdog
 
 _ONE_AT_A_TIME = threading.RLock()  # standard output and the user's globals belong to the whole process
 _CACHED: Any = type(lru_cache(print))
 
 
-@dataclass
-class _Holder:
-    """A dict, list, object, class or cell. `names` limits it to these variables."""
-
-    thing: Any
-    names: tuple[str, ...] | None = None
-    original: dict[Any, object] = field(default_factory=dict)
-    working: dict[Any, object] = field(default_factory=dict)
-
-    def read(self) -> dict[Any, object]:
-        thing = self.thing
-        if isinstance(thing, dict):
-            return dict(thing) if self.names is None else {name: thing[name] for name in self.names if name in thing}
-        if self.names is not None:
-            return {name: getattr(thing, name) for name in self.names if hasattr(thing, name)}
-        if isinstance(thing, list | set | deque | np.ndarray):
-            return dict(enumerate(getattr(thing, "flat", thing)))
-        return attributes(thing)
-
-    def write(self, wanted: dict[Any, object]) -> bool:
-        """Make it hold `wanted`, and say whether it held anything else."""
-        thing, now = self.thing, self.read()
-        if now.keys() == wanted.keys() and all(map(operator.is_, now.values(), wanted.values())):
-            return False
-        if isinstance(thing, list | set | deque):
-            thing.clear()
-            (thing.update if isinstance(thing, set) else thing.extend)(wanted.values())
-            return True
-        store: Function = setattr if isinstance(thing, type) else object.__setattr__
-        remove: Function = delattr if isinstance(thing, type) else object.__delattr__
-        if isinstance(thing, dict | np.ndarray):
-            thing, store, remove = getattr(thing, "flat", thing), operator.setitem, operator.delitem
-        for key in now.keys() - wanted.keys():
-            remove(thing, key)
-        differing = [key for key, value in wanted.items() if key not in now or now[key] is not value]
-        for key in differing:
-            store(thing, key, wanted[key])
-        return bool(differing) or now.keys() != wanted.keys()
-
-
-class Sandbox:
+class Sandbox(Reach):
     def __init__(self, roots: object, watchdog: Watchdog, widen: bool = False) -> None:
         """With `widen`, the copies of float32 and float16 arrays are float64."""
         self.roots, self.watchdog, self.widens = roots, watchdog, widen
-        self._holders: list[_Holder] = []
-        self._generators: list[tuple[Function, Function, object]] = []  # each one's getter, setter and first state
-        self._reached: dict[int, object] = {}
+        super().__init__()
         # The last two are the generators behind np.random.rand and random.random.
-        arrays = self._reach([roots, np.random.rand.__self__, random.random.__self__])  # type: ignore[attr-defined]
+        arrays = self.follow([roots, np.random.rand.__self__, random.random.__self__])  # type: ignore[attr-defined]
         self._arrays = _copies(arrays, widen)
-        self.has_narrow_floats = any(map(_is_narrow, self._reached.values()))
+        self.has_narrow_floats = not widen and any(map(_is_narrow, self.reached.values()))
         self._lent: dict[int, object] = {id(original): copy for original, copy in self._arrays}
-        for holder in self._holders:
+        for holder in self.holders:
             holder.working = {key: self._lend(value) for key, value in holder.original.items()}
-
-    def _reach(self, waiting: list[object]) -> list[Array]:
-        """Hold all that these things refer to, and return the arrays that had not been reached before."""
-        new = []
-        while waiting:
-            thing = waiting.pop()
-            if thing is not None and type(thing) not in (int, float, str, bool) and id(thing) not in self._reached:
-                self._reached[id(thing)] = thing
-                new.append(thing)
-                waiting += self._visit(thing)
-        return [thing for thing in new if isinstance(thing, np.ndarray) and thing.dtype != object]
-
-    def _hold(self, thing: object, names: Iterable[str] | None = None) -> list[object]:
-        holder = _Holder(thing, None if names is None else tuple(names))
-        with suppress(ValueError):  # a closure's variable that has no value yet
-            holder.original = holder.working = holder.read()
-            self._holders.append(holder)
-        return list(holder.original.values())
-
-    def _visit(self, thing: object) -> list[object]:
-        """Note what can change in `thing`, and return what it refers to."""
-        if isinstance(thing, np.ndarray):
-            return self._hold(thing) if thing.dtype == object else []
-        if isinstance(thing, np.random.Generator):
-            bits = thing.bit_generator
-            self._generators.append((lambda: bits.state, partial(setattr, bits, "state"), bits.state))
-        elif isinstance(thing, np.random.RandomState):
-            self._generators.append((partial(thing.get_state, False), thing.set_state, thing.get_state(False)))
-        elif isinstance(thing, random.Random) and not isinstance(thing, random.SystemRandom):
-            self._generators.append((thing.getstate, thing.setstate, thing.getstate()))
-        elif isinstance(thing, dict | list | set | deque):
-            return self._hold(thing)
-        elif isinstance(thing, tuple):
-            return list(thing)
-        elif isinstance(thing, MethodType | staticmethod | classmethod | property):
-            return [getattr(thing, name, None) for name in ("__func__", "__self__", "fget")]
-        elif isinstance(thing, partial):
-            return [thing.func, *thing.args, *thing.keywords.values()]
-        elif isinstance(thing, FunctionType) and not is_library(thing.__code__.co_filename):
-            found = self._hold(thing.__globals__, global_names(thing.__code__))
-            for cell in thing.__closure__ or ():
-                found += self._hold(cell, ["cell_contents"])
-            return [*found, *self._hold(thing, ["__defaults__", "__kwdefaults__"]), vars(thing)]
-        elif isinstance(thing, type):
-            if is_users(thing):
-                data = [name for name, value in vars(thing).items() if value is None or trees.is_array(value)]
-                own = [value for name, value in vars(thing).items() if name != "__dataclass_fields__"]
-                return [*self._hold(thing, data), *own, *thing.__bases__]
-        elif isinstance(thing, ModuleType):
-            if not is_library(getattr(thing, "__file__", None)):
-                return self._hold(vars(thing), [name for name in vars(thing) if not name.startswith("__")])
-        elif is_users(type(thing)) or type(thing) is SimpleNamespace:
-            return [*self._hold(thing), type(thing)]
-        elif callable(thing):
-            return [getattr(thing, "__wrapped__", None)]
-        else:
-            # Another library's object keeps its own books: winding back a compiler's cache would crash it.
-            public = [k for k, v in attributes(thing).items() if isinstance(v, np.ndarray) and not k.startswith("_")]
-            return self._hold(vars(thing), public) if public else []
-        return []
 
     def _lend(self, value: Any) -> Any:
         """What a variable that held `value` holds in here."""
@@ -164,6 +60,8 @@ class Sandbox:
             lent = lru_cache(**value.cache_parameters())(wraps(value)(lambda *a, **k: _private(value(*a, **k))))
         elif self.widens and isinstance(value, np.generic) and _is_narrow(value):
             lent = np.float64(value)
+        elif self.widens:
+            lent = bridges.widened(value)
         if lent is not value:
             self._lent[id(value)] = lent
         return lent
@@ -173,36 +71,36 @@ class Sandbox:
         if any(copy.size > view.size and np.may_share_memory(copy, view) for _, copy in self._arrays):
             self._lent = {id(view): view.copy()}
             self._arrays = [(original, self._lend(copy)) for original, copy in self._arrays]
-            for holder in self._holders:
+            for holder in self.holders:
                 holder.working = {key: self._lend(value) for key, value in holder.working.items()}
             self.reset()
 
     def reset(self) -> bool:
         """Undo what the code has done, but for its random draws, and say whether there was anything."""
-        changes = [holder.write(holder.working) for holder in self._holders]
+        changes = [holder.write(holder.working) for holder in self.holders]
         changes += [_refill(copy, original) for original, copy in self._arrays]
         return any(changes)
 
     def rewind(self) -> None:
-        for _, set_state, state in self._generators:
+        for _, set_state, state in self.generators:
             set_state(state)
 
     def draws(self) -> bytes:
         """The state of every random generator. Equal states mean that equally much was drawn."""
-        return pickle.dumps([get_state() for get_state, _, _ in self._generators])
+        return pickle.dumps([get_state() for get_state, _, _ in self.generators])
 
     def keep_what_lasts(self, run: Callable[[], object]) -> None:
         """Run twice, and from now on start with what the first run made and the second left alone."""
         run()
-        after_one = [holder.read() for holder in self._holders]
+        after_one = [holder.read() for holder in self.holders]
         run()
-        for holder, first in zip(self._holders, after_one, strict=True):
+        for holder, first in zip(self.holders, after_one, strict=True):
             second = holder.read()
             if first.keys() == second.keys():  # else it grows with each call
                 holder.working = holder.working | {key: value for key, value in first.items() if second[key] is value}
         self.reset()
-        self._reached |= {id(copy): copy for _, copy in self._arrays}
-        made = self._reach([value for holder in self._holders for value in holder.working.values()])
+        self.reached |= {id(copy): copy for _, copy in self._arrays}
+        made = self.follow([value for holder in self.holders for value in holder.working.values()])
         self._arrays += [(array.copy(), array) for array in made if array.flags.writeable]
 
     @contextmanager
@@ -211,7 +109,7 @@ class Sandbox:
             self.reset()
             yield self
         finally:
-            for holder in self._holders:
+            for holder in self.holders:
                 holder.write(holder.original)
             self.rewind()
 

@@ -15,10 +15,12 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.checking.guards import in_source
 from gradparity.checking.guards.in_trace import SMALL, is_scaled_identity
 from gradparity.shared.sites import Site, is_library, is_within
 from gradparity.shared.tracing.copying import KEEP, Copier
 from gradparity.shared.types import Array, Function
+from gradparity.usercode.hosting import nests
 
 TIGHT = 1e-13  # a tolerance that an iteration in float64 can still meet
 SOLVERS = ("scipy.optimize", "scipy.integrate", "scipy.sparse.linalg")
@@ -60,6 +62,9 @@ class Constants(Copier):
         constants = [self.code(c) if isinstance(c, CodeType) else self._number(c) for c in code.co_consts]
         return code.replace(co_consts=tuple(constants))
 
+    def lent_code(self, code: CodeType) -> CodeType:
+        return in_source.marked(code, self.shift, self.limit)
+
     def builtins(self) -> dict[str, Any]:
         return vars(builtins) | {"max": partial(self._extreme, max), "min": partial(self._extreme, min)}
 
@@ -81,7 +86,7 @@ class Constants(Copier):
 
     def shift(self, guarded: Array, bare: Array, is_clip: bool) -> object:
         site = _here()
-        self.shifts[site] += int(np.sum(guarded != bare)) if is_clip else 0
+        self.shifts[site] += int(np.sum(nests.as_numpy(guarded != bare))) if is_clip else 0
         if site in self.forced:
             return guarded * 0 + self.forced[site]
         return bare + 0 if site in self.removed else guarded
@@ -94,7 +99,7 @@ class Constants(Copier):
             return np.sign(diagonal) * min(self.forced[site], 0) * 1e12
         return 0 * diagonal if site in self.removed else diagonal
 
-    def limit(self, small: "_Small") -> float:
+    def limit(self, small: float) -> float:
         site = _here()
         self.tests[site] += 1
         return self.limits.get(site, float(small))

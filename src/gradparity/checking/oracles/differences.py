@@ -21,11 +21,11 @@ class Slope:
 UNKNOWN = Slope(np.nan, np.inf)
 
 
-def noise(f: Callable[[float], float], at_zero: float) -> float:
+def noise(f: Callable[[float], float], at_zero: float, closest: float = FINE) -> float:
     """The typical rounding error of f: what is left of values close together once a cubic is taken out."""
     offsets = np.array([1.0, 1.31, 1.83, 2.17, 2.71, 3.14, 3.59, 4.0])  # to one side, clear of a kink at 0
     floor = EPS * abs(at_zero) / 2
-    for spacing in (FINE, -FINE, 1e-4, 1e-2):
+    for spacing in dict.fromkeys((closest, FINE, -FINE, 1e-4, 1e-2)):
         values = np.array([f(spacing * t) for t in offsets]) - at_zero
         # Repeated values mean that the steps were lost in rounding, and tell nothing of its size.
         if np.isfinite(values).all() and len(set(values)) > 5:
@@ -41,7 +41,7 @@ class Line:
     def __init__(self, f: Callable[[float], float], at_zero: float, noise: float) -> None:
         self.f, self.at_zero, self.noise = cache(f), at_zero, noise
 
-    def _quotient(self, h: float, side: int) -> Slope:
+    def quotient(self, h: float, side: int) -> Slope:
         a, b, width = (self.f(side * h), self.at_zero, side * h) if side else (self.f(h), self.f(-h), 2 * h)
         # Rounding grows with the values, and a step may reach far larger ones than the centre's.
         relative = min(self.noise / abs(self.at_zero), 1e-6) if self.at_zero else EPS
@@ -54,7 +54,7 @@ class Line:
         previous: list[float] = []
         h = first
         while h > SHORTEST:
-            quotient = self._quotient(h, side)
+            quotient = self.quotient(h, side)
             row = [quotient.value] if np.isfinite(quotient.value) else []
             best = UNKNOWN
             for order, coarser in enumerate(previous if row else (), 1):
@@ -74,11 +74,11 @@ class Line:
 
     def slope(self, side: int = 0, enough: Callable[[Slope], bool] = lambda slope: False) -> Slope:
         """The central slope, or that to one `side` (+1 or -1). It stops early once an estimate is `enough`."""
-        fine = self._quotient(FINE, side)
+        fine = self.quotient(FINE, side)
 
         def sound(estimate: Slope) -> bool:
             # A long step can jump a narrow feature and converge on the wrong slope. A short one cannot.
-            bend = abs(fine.value - self._quotient(FINE, -side).value) if side else 0.0
+            bend = abs(fine.value - self.quotient(FINE, -side).value) if side else 0.0
             allowed = 4 * (estimate.error + fine.error + bend) + 1e-7 * abs(fine.value)
             return not abs(estimate.value - fine.value) > allowed
 
@@ -93,7 +93,7 @@ class Line:
 
         A smooth function has none. Kinks nearby cause them, and so does a term that has rounded to a staircase.
         """
-        slopes = [self._quotient(FIRST / RATIO**k, 0) for k in range(9)]
+        slopes = [self.quotient(FIRST / RATIO**k, 0) for k in range(9)]
         jumps = [max(abs(a.value - b.value) - 4 * b.error, 0.0) for a, b in itertools.pairwise(slopes)]
         lasting = [late for early, late in itertools.pairwise(jumps) if not late <= early / 2 and np.isfinite(late)]
         return max(lasting, default=0.0)

@@ -32,11 +32,11 @@ class Surroundings:
 
     @cached_property
     def noise(self) -> float:
-        return noise(self._along(self.everything, self.direction(self.everything)), self.point.loss)
+        return noise(self.along(self.everything, self.direction(self.everything)), self.point.loss)
 
     def rough_slope(self, entries: Array, weights: Array) -> float:
         """One short central difference: two calls, and up to ten digits."""
-        f = self._along(entries, weights)
+        f = self.along(entries, weights)
         return (f(FINE) - f(-FINE)) / (2 * FINE)
 
     def direction(self, entries: Array) -> Array:
@@ -44,13 +44,13 @@ class Surroundings:
         sizes = self.point.scale[entries] * self.rng.uniform(0.5, 1, len(entries))
         return np.asarray(sizes * (2 * self.rng.integers(2, size=len(entries)) - 1))
 
-    def _along(self, entries: Array, weights: Array) -> Callable[[float], float]:
+    def along(self, entries: Array, weights: Array) -> Callable[[float], float]:
         x, v = self.point.x, np.zeros(len(self.point.x))
         v[entries] = weights
         return lambda t: self.objective.loss(x + t * v)
 
     def line(self, entries: Array, weights: Array) -> Line:
-        return Line(self._along(entries, weights), self.point.loss, self.noise)
+        return Line(self.along(entries, weights), self.point.loss, self.noise)
 
     @cached_property
     def saturated(self) -> bool:
@@ -80,7 +80,7 @@ class NumericalOracle:
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         n = len(point.x)
         finding = Finding(point, given, np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool))
-        measure = _Measurements(self, finding, slack, roughness)
+        measure = Measurements(self, finding, slack, roughness)
         for block in self.objective.blocks:
             entries = np.arange(block.span.start, block.span.stop)
             if block.size <= SMALL or (point.name == OWN and n <= SMALL_AT_OWN_POINT):
@@ -91,19 +91,19 @@ class NumericalOracle:
                 for entry in self.rng.choice(unreadable, min(SAMPLE, len(unreadable)), replace=False):
                     measure.entry(entry)
             else:
-                for group in _by_size(entries, given.flat[entries] * point.scale[entries]):
+                for group in by_size(entries, given.flat[entries] * point.scale[entries]):
                     measure.group(group)
         return finding
 
 
-def _by_size(entries: Array, effects: Array) -> Iterator[Array]:
+def by_size(entries: Array, effects: Array, decades: int = 4) -> Iterator[Array]:
     """Group the entries by their effect on the loss, so that large ones cannot drown small ones."""
     sizes = np.abs(effects)
-    level = np.minimum(np.floor(np.log10(sizes.max() / sizes) / 4), 3) if sizes.any() else sizes
+    level = np.minimum(np.floor(np.log10(sizes.max() / sizes) / decades), 12 // decades) if sizes.any() else sizes
     return (entries[level == value] for value in np.unique(level))
 
 
-class _Measurements:
+class Measurements:
     """Fills in the finding at one point."""
 
     def __init__(self, oracle: NumericalOracle, finding: Finding, slack: Array, roughness: Callable[[], Array]) -> None:

@@ -8,12 +8,14 @@ from types import FrameType
 
 import numpy as np
 
+from gradparity.backends import bridges
 from gradparity.checking.repair.gauge import Gauge, failing, zero_along
 from gradparity.checking.repair.quantities import SAME, VALUE, Series, Truths, ratio, variable
 from gradparity.checking.repair.source import Spot
 from gradparity.checking.repair.workshop import Workshop
 from gradparity.checking.subject import Given
 from gradparity.shared.types import Array
+from gradparity.usercode.hosting import nests
 from gradparity.usercode.inference import names
 
 MAX_KEPT = 20_000_000  # numbers, over all the statements that are watched
@@ -73,6 +75,7 @@ class Suspect:
 
 def real_array(value: object) -> Array | None:
     """A copy in floats. Integers are sizes and positions, which nothing flows through."""
+    value = nests.as_numpy(value)
     if isinstance(value, float | np.floating) or (
         isinstance(value, np.ndarray | np.bool_) and value.dtype.kind in "bf"
     ):
@@ -82,6 +85,9 @@ def real_array(value: object) -> Array | None:
 
 def _like(value: object, array: Array) -> object:
     """`array` as the sort of thing that `value` is."""
+    bridge = bridges.bridge_of_tensor(value)
+    if bridge is not None:
+        return bridge.made(array, bridge.precision(value) if bridge.is_real(value) else None, value)
     if isinstance(value, np.ndarray):
         return np.array(array, value.dtype if value.dtype.kind == "f" else float).view(type(value))
     return np.float64(array) if isinstance(value, np.generic) else float(array)
@@ -141,7 +147,7 @@ class Watched:
             turn = turns[spot] = turns.get(spot, -1) + 1
             other = self.suspects.get(spot)
             if other and turn < len(other.seen) and spot not in suspect.feeds:
-                if not np.array_equal(other.seen[turn], value):  # type: ignore[arg-type]
+                if not np.array_equal(other.seen[turn], nests.as_numpy(value)):
                     suspect.feeds.add(spot)
             return disturb(spot, value, frame)
 
@@ -214,8 +220,8 @@ def _disturbing(target: Spot) -> Callable[[Spot, object, FrameType], object]:
         array = real_array(value) if spot is target else None
         if array is None:
             return value
-        if isinstance(value, np.ndarray | np.bool_) and value.dtype.kind == "b":
-            return ~value
+        if nests.precision_of(value) == "bool":
+            return ~value  # type: ignore[operator]
         size = np.abs(array[np.isfinite(array)]).max(initial=0) or 1.0
         return _like(value, array + size * rng.uniform(0.1, 0.3, array.shape))
 

@@ -22,6 +22,7 @@ from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.checking.verdict import Judgement
 from gradparity.shared.types import Array
+from gradparity.usercode.claim import Claim
 from gradparity.usercode.sandbox import Sandbox
 
 MAX_SLIPS = 3
@@ -36,8 +37,8 @@ class NoSourceError(Exception):
     """The derivative's source cannot be read, or does not give what the code that ran gave."""
 
 
-def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool) -> None:
-    """Without `edits`, only the lines are sought."""
+def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool, whole: Claim | None = None) -> None:
+    """Without `edits`, only the lines are sought. For a part of a `whole`, a fix must mend that too."""
     report, found = judgement.report, judgement.examination
     if report.verdict != "wrong" or found is None or judgement.is_right_on_a_domain:
         return
@@ -50,7 +51,8 @@ def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool) ->
             slips = mender.search.lines()
             mended = mender.fixes() if edits else None
             if mended is not None:
-                slips, report.fix = mended[0], wording.fix_of(*mended)
+                slips, passed = mended[0], mended[1] if whole is None else mender.judged(whole, mended[0])
+                report.fix = wording.fix_of(slips, passed) if passed.report.ok else None
     except NoSourceError:
         return
     except Exception as error:  # the verdict stands without it
@@ -129,6 +131,14 @@ class _Mender:
 
     def fixes(self) -> tuple[list[Slip], Judgement] | None:
         return self._complete(self.search, [])
+
+    def judged(self, whole: Claim, slips: list[Slip]) -> Judgement:
+        """Another claim on the same code, with these edits in place."""
+        claim = whole.copied(self.workshop.copier)
+        code = [call.function for call in (claim.function, *claim.derivatives)]
+        edits = [slip.edit for slip in slips if slip.edit]
+        with self.workshop.edited(edits), self.workshop.unhushed(), self.sandbox.inner([code, claim.values]) as sandbox:
+            return verdict.judge(claim, sandbox, self.seed + 1, diagnosed=False)
 
     def _complete(self, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
         """The slips that remain after those `before`, whose edits are in place."""

@@ -2,11 +2,14 @@
 
 import ast
 import builtins
+import inspect
+import sys
 from collections.abc import Container, Mapping
 from types import FunctionType, ModuleType
 
 import numpy as np
 
+from gradparity.backends.bridges import framework_of_module
 from gradparity.shared.sites import is_library, is_users
 
 LIBRARIES = {"numpy", "scipy", "math", "itertools", "functools", "operator", "copy", "collections", "dataclasses"}
@@ -23,8 +26,12 @@ METHODS = {
 # The starts of the names in those libraries that reach files, settings or raw memory
 UNSAFE = (
     "save", "load", "dump", "tofile", "fromfile", "fromregex", "genfromtxt", "memmap", "open_memmap", "set_", "seterr",
-    "setflags", "as_strided", "ndarray", "frombuffer", "ctypes",
+    "setflags", "as_strided", "ndarray", "frombuffer", "ctypes", "from_file", "read_", "write", "print", "manual_seed",
+    "share_memory", "data_ptr", "register_", "py_func", "numpy_function", "callback", "io_callback", "pure_callback",
 )  # fmt: skip
+# What a custom op says to its context, and the parts of the frameworks that are more than arithmetic
+CONTEXT = {"save_for_backward", "save_for_forward", "mark_dirty", "mark_non_differentiable", "apply"}
+UNSAFE_PARTS = {"io", "io_ops", "gen_io_ops", "serialization", "hub", "distributed", "summary", "config", "saving"}
 UNKNOWN = object()
 
 
@@ -50,8 +57,11 @@ def _is_harmless(called: ast.expr, scope: Mapping[str, object], users_methods: C
     if function is UNKNOWN:  # a local variable, or a method of one
         if not isinstance(called, ast.Attribute):
             return True
-        return called.attr in users_methods or (called.attr in METHODS and not called.attr.startswith(UNSAFE))
-    if is_the_users(function):
+        is_known = called.attr in METHODS or hasattr(getattr(sys.modules.get("torch"), "Tensor", None), called.attr)
+        return (
+            called.attr in users_methods or called.attr in CONTEXT or (is_known and not called.attr.startswith(UNSAFE))
+        )
+    if is_the_users(function) or (_is_a_frameworks(function) and is_the_users(inspect.unwrap(function))):  # type: ignore[arg-type]
         return True
     if type(function).__name__ == "fortran":  # SciPy's BLAS and LAPACK, whose wrappers check shapes
         return True
@@ -61,7 +71,14 @@ def _is_harmless(called: ast.expr, scope: Mapping[str, object], users_methods: C
     if module == "builtins":
         return name in BUILTINS
     is_known = module.partition(".")[0].lstrip("_") in LIBRARIES and not module.startswith("scipy.io")
+    is_known |= framework_of_module(module) is not None and UNSAFE_PARTS.isdisjoint(module.split("."))
     return is_known and not name.startswith(UNSAFE)
+
+
+def _is_a_frameworks(function: object) -> bool:
+    """Such as a custom op or a compiled function, which takes the name and the module of the function inside it."""
+    module = function.__globals__.get("__name__") if isinstance(function, FunctionType) else type(function).__module__
+    return framework_of_module(module) is not None
 
 
 def is_the_users(function: object) -> bool:

@@ -10,12 +10,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from gradparity.backends import bridges
 from gradparity.checking.repair import outside
 from gradparity.checking.repair.source import Spot, bracketed
 from gradparity.checking.repair.workshop import Workshop
 from gradparity.shared.sites import is_users
 from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.types import Array
+from gradparity.usercode.hosting import nests
 
 Variables: TypeAlias = dict[str, object]
 FAILED = object()
@@ -30,7 +32,10 @@ def snapshot(frame: FrameType) -> Variables:
 
 def _frozen(value: object, depth: int) -> object:
     """A copy that neither the rest of the run nor an edit can change."""
-    if isinstance(value, np.ndarray):
+    bridge = bridges.bridge_of_tensor(value)
+    if bridge is not None:
+        value = bridge.made(bridge.array(value), bridge.precision(value), value) if bridge.is_variable(value) else value
+    elif isinstance(value, np.ndarray):
         value = value.copy() if value.size <= MAX_COPIED else value.view()
         value.flags.writeable = False
     elif depth and isinstance(value, list | tuple) and type(value) in (list, tuple) and len(value) <= MAX_ITEMS:
@@ -61,7 +66,8 @@ def evaluated(text: str, variables: Variables) -> object:
 
 
 def numbers(value: object) -> Array | None:
-    """A number or an array of them, as an array."""
+    """A number, an array or a tensor of them, as an array."""
+    value = nests.as_numpy(value)
     if isinstance(value, int | float | np.generic | np.ndarray) and np.asarray(value).dtype.kind in "biuf":
         return np.asarray(value)
     return None
@@ -99,12 +105,23 @@ class Scope:
     def _alias(self, module: ModuleType) -> str | None:
         return next((name for name, value in self.variables.items() if value is module), None)
 
+    @cached_property
+    def _frameworks(self) -> list[str]:
+        """How this code can spell the modules of the framework that its tensors are of."""
+        own = {bridge.name for bridge in map(bridges.bridge_of_tensor, self.variables.values()) if bridge}
+        modules = {name: value for name, value in self.variables.items() if isinstance(value, ModuleType)}
+        aliases = [name for name, module in modules.items() if bridges.framework_of_module(module.__name__) in own]
+        return [*aliases, *(f"{alias}.{inner}" for alias in aliases for inner in ("math", "nn", "numpy"))]
+
     def function(self, name: str) -> str | None:
-        """How this code can call NumPy's function of that name."""
-        for module in (np, math):
-            alias = self._alias(module)
-            if alias and hasattr(module, name):
+        """How this code can call NumPy's function of that name, or its framework's."""
+        for alias in self._frameworks:
+            if self.value(f"{alias}.{name}") is not FAILED:
                 return f"{alias}.{name}"
+        for module in (np, math):
+            spelled = self._alias(module)
+            if spelled and hasattr(module, name):
+                return f"{spelled}.{name}"
         known = (getattr(np, name, FAILED), getattr(math, name, FAILED))
         return next((each for each, value in self.variables.items() if any(value is f for f in known)), None)
 

@@ -26,9 +26,10 @@ CONFUSED = (
     ("dot", "outer", "multiply", "inner"), ("convolve", "correlate"), ("convolve2d", "correlate2d"), ("triu", "tril"),
     ("zeros", "ones"), ("zeros_like", "ones_like"), ("hstack", "vstack"), ("tile", "repeat"), ("floor", "ceil"),
     ("append", "extend"), ("full", "valid", "same"), ("C", "F"),
+    ("reduce_sum", "reduce_mean", "reduce_max"), ("sigmoid", "tanh"), ("sqrt", "rsqrt"),
 )  # fmt: skip
 WRAPPERS = ("sqrt", "exp", "log", "abs", "sign", "tanh", "sin", "cos")
-REDUCTIONS = ("sum", "mean", "max", "min", "prod", "std", "var", "norm", "logsumexp")
+REDUCTIONS = ("sum", "mean", "max", "min", "prod", "std", "var", "norm", "logsumexp", "reduce_sum", "reduce_mean")
 
 
 def _others(word: str) -> list[str]:
@@ -331,6 +332,8 @@ class SmallEdits:
             yield from ((f"{function}({x})", 1.9 if "sign" in function else 1.45) for function in functions)
         if array.ndim > 0:
             yield from ((f"{x}[::-1]", 1.4), (f"{x}.copy()", 1.2), (f"{x}.sum()", 1.6), (f"{x}.sum(axis=0)", 1.6))
+        if array.ndim == 2 and not hasattr(scope.value(x), "T"):  # TensorFlow's tensors have no such methods
+            yield f"{scope.function('transpose')}({x})", 1.03
         if array.ndim == 1:
             yield f"{x}[:, None]", 1.3
         if array.ndim == 2:

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
 
-Definition: TypeAlias = ast.FunctionDef | ast.Lambda
+from gradparity.usercode.recompiling import Definition
+
 Code: TypeAlias = ast.stmt | ast.expr
 
 OPEN, CLOSE = "\x01", "\x02"  # brackets of ours, which are dropped in the end wherever they are not needed

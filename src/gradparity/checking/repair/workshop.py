@@ -5,13 +5,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from types import CodeType, FrameType, FunctionType, ModuleType
+from types import FrameType, FunctionType, ModuleType
 from typing import TypeAlias
 
 from gradparity.checking.repair import outside
-from gradparity.checking.repair.source import Code, Definition, Edit, Source, Spot, spots_in
+from gradparity.checking.repair.source import Code, Edit, Source, Spot, spots_in
 from gradparity.shared.tracing.copying import Copier, global_names
 from gradparity.usercode.claim import Claim
+from gradparity.usercode.recompiling import Definition, compiled, definition
 
 WATCH = "gradparity_watch"  # the name under which the copies know us
 Watcher: TypeAlias = Callable[[Spot, object, FrameType], object]  # it returns the value to go on with
@@ -35,21 +36,6 @@ class Function:
                 found[name] = cell.cell_contents
         return found | dict.fromkeys(code.co_varnames + code.co_cellvars, outside.UNKNOWN)
 
-    def compiled(self) -> CodeType:
-        """Its code from the tree as that now stands. It keeps all its closure's variables, used or not."""
-        node, code = self.node, self.made.__code__
-        free = ", ".join(code.co_freevars)
-        # Inside a class of the same name, self.__x is spelled out as it was.
-        owner = next((each.name for each in self.source.around(node) if isinstance(each, ast.ClassDef)), "_")
-        tree = ast.parse(f"class {owner}:\n def {WATCH}_in({free}):\n  def {WATCH}_it():\n   if 0: [{free}]")
-        inner = tree.body[0].body[0].body[0]  # type: ignore[attr-defined]
-        body = node.body if isinstance(node.body, list) else [ast.copy_location(ast.Return(node.body), node)]
-        inner.args, inner.body = node.args, body + inner.body
-        made = compile(tree, code.co_filename, "exec")
-        for _ in range(3):
-            made = [constant for constant in made.co_consts if isinstance(constant, CodeType)][-1]
-        return made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
-
 
 class Workshop:
     def __init__(self, claim: Claim) -> None:
@@ -72,7 +58,7 @@ class Workshop:
             self._lend_formulas(scope)
         for made in list(self.copier.copies.values()):
             source = self._source(made) if isinstance(made, FunctionType) else None
-            node = _definition(source, made.__code__) if source else None
+            node = definition(source.parents, made.__code__) if source else None
             if source and node:
                 self.functions.append(Function(made, source, node))
         methods = {getattr(function.node, "name", "") for function in self.functions}
@@ -118,7 +104,7 @@ class Workshop:
             for function in self.functions:
                 if function.node in touched:
                     undo.callback(setattr, function.made, "__code__", function.made.__code__)
-                    function.made.__code__ = function.compiled()
+                    function.made.__code__ = compiled(function.node, function.made.__code__)
             yield
 
     def edited(self, edits: Sequence[Edit]) -> AbstractContextManager[None]:
@@ -175,19 +161,3 @@ def _put(parent: ast.AST, old: Code, new: Code) -> None:
             setattr(parent, name, new)
         elif isinstance(held, list) and old in held:
             held[held.index(old)] = new
-
-
-def _definition(source: Source, code: CodeType) -> Definition | None:
-    """The def or lambda that this code was compiled from. Of two lambdas on a line, columns tell which."""
-    spans = [span for span in code.co_positions() if span[2] != span[3]]
-    found: list[Definition] = []
-    for node in source.parents:
-        if isinstance(node, ast.FunctionDef):
-            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            if (node.name, first) == (code.co_name, code.co_firstlineno):
-                found.append(node)
-        elif isinstance(node, ast.Lambda) and (code.co_name, code.co_firstlineno) == ("<lambda>", node.lineno):
-            body = node.body
-            if (body.lineno, body.end_lineno, body.col_offset, body.end_col_offset) in spans:
-                found.append(node)
-    return found[0] if len(found) == 1 else None

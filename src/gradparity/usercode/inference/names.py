@@ -21,6 +21,7 @@ BACKWARD = re.compile(r"(?i)back|bwd")
 TRAINING = re.compile(r"(?i)fit|train|descent")
 VALUE = re.compile(r"(?i)(?!d_|grad)(\w+_)?(loss|cost|objective|nll|value)(_?(fn|func|function))?")
 PREDICTION = re.compile(r"(?i)\w*(pred\w*|hat)")
+DATA = re.compile(r"(?i)y|\w*(target|label|true|mask)\w*")
 PARAMETER = re.compile(r"(?i)(w|b|theta|beta|params?|parameters|weights?|bias|coefs?|slope|intercept)(_?\d+|_\w+)?")
 STORED = re.compile(r"(?i:grad|error|delta|nabla)|(^|\.)_?d(_?[A-Z]|_?[a-z]\d*$|_?weight|_?bias|_|gamma|beta)")
 
@@ -89,7 +90,7 @@ def _variables(node: ast.expr | None, path: Path) -> dict[Path, str]:
 
 def unpacked(function: Function, argument: str, count: int) -> list[str]:
     """The names in the function's `W, b = argument`, if it has such a line."""
-    code = getattr(function, "__code__", None)
+    code = getattr(inspect.unwrap(function), "__code__", None)
     steps = list(dis.get_instructions(code)) if code else []
     for i, step in enumerate(steps):
         if step.opname == "UNPACK_SEQUENCE" and step.arg == count and steps[i - 1].argval == argument:

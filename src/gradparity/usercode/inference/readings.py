@@ -29,7 +29,14 @@ Item = TypeVar("Item")
 
 
 @contextmanager
-def staged(loss: object, grad: object, args: Sequence[object], kwargs: Mapping[str, object]) -> Iterator[Scene]:
+def staged(
+    loss: object,
+    grad: object,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    blur: float = 0.0,
+    precision: str = "float64",
+) -> Iterator[Scene]:
     """The user's code in a sandbox, after one run of the function."""
     function, derivatives = functions_of(loss, grad)
     call, values = calls.bind(function, args, kwargs)
@@ -37,7 +44,8 @@ def staged(loss: object, grad: object, args: Sequence[object], kwargs: Mapping[s
     held = [function]
     with sandboxed(function, held, derivatives, values) as sandbox:
         owner = places.owner_of(function, *derivatives.values())
-        yield Scene(Claim(GRADIENT, values, replace(call, function=held[0]), owner), derivatives, sandbox)
+        draft = Claim(GRADIENT, values, replace(call, function=held[0]), owner, blur=blur, precision=precision)
+        yield Scene(draft, derivatives, sandbox)
 
 
 def functions_of(function: object, derivative: object) -> tuple[Function, dict[str, Function]]:

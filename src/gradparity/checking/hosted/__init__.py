@@ -1,0 +1,1 @@
+"""Checks of code that is written in torch, JAX or TensorFlow."""

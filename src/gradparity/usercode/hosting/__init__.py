@@ -1,0 +1,1 @@
+"""Code that is written in torch, JAX or TensorFlow, as functions of NumPy arrays that leave no mark."""
