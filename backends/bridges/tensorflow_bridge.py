@@ -12,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 from keras.src.random.seed_generator import global_seed_generator
 from tensorflow.python.eager import context
+from tensorflow.python.ops.custom_gradient import Bind
 
 from gradparity.backends.bridges.bridge import NARROW, UNBUILT, Bridge, CustomCall, Entry
 from gradparity.backends.frameworks.tensorflow_adapter import TensorFlowAdapter
@@ -150,6 +151,8 @@ class TensorFlowBridge(Bridge, TensorFlowAdapter):
         if isinstance(thing, keras.Layer):
             parameters = inspect.signature(thing.call).parameters.values()
             return Entry(thing, type(thing).__name__, [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD])
+        if isinstance(thing, Bind):  # what tf.custom_gradient makes
+            return Entry(thing, thing.__name__, is_custom=True)
         return Entry(thing, type(thing).__name__) if isinstance(thing, tf.Module) and callable(thing) else None
 
     def prepared(self, thing: object, args: Sequence[object], kwargs: dict[str, object]) -> object:

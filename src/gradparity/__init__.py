@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from gradparity.checking.report import Cause, Report
     from gradparity.comparing.compare import compare
     from gradparity.comparing.figures import figures
+    from gradparity.comparing.ports.outcome import Parity
+    from gradparity.comparing.ports.parity import assert_parity, parity
     from gradparity.comparing.result import Comparison
     from gradparity.teaching.derive.derivation import derive
     from gradparity.teaching.explain.explanation import explain
@@ -36,6 +38,9 @@ else:
         "compare": "comparing.compare",
         "figures": "comparing.figures",
         "Comparison": "comparing.result",
+        "Parity": "comparing.ports.outcome",
+        "assert_parity": "comparing.ports.parity",
+        "parity": "comparing.ports.parity",
         "derive": "teaching.derive.derivation",
         "explain": "teaching.explain.explanation",
         "quirks": "teaching.quirks.observing",
@@ -65,6 +70,7 @@ __all__ = [
     "ExponentialLR",
     "InputError",
     "Optimizer",
+    "Parity",
     "Problem",
     "RMSprop",
     "Report",
@@ -73,6 +79,7 @@ __all__ = [
     "StepLR",
     "Trainer",
     "assert_gradient",
+    "assert_parity",
     "check",
     "compare",
     "derive",
@@ -81,6 +88,7 @@ __all__ = [
     "get_trainer",
     "installed_backends",
     "load_dataset",
+    "parity",
     "quirks",
     "read_data",
     "safe_rate",

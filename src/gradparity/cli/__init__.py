@@ -10,7 +10,15 @@ from typing import Annotated
 import typer
 
 import gradparity
-from gradparity.cli import backends_command, bench_command, check_command, compare_command, teach_commands, terminal
+from gradparity.cli import (
+    backends_command,
+    bench_command,
+    check_command,
+    compare_command,
+    parity_command,
+    teach_commands,
+    terminal,
+)
 from gradparity.cli.options import ungrouped
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Function
@@ -59,6 +67,7 @@ def _ending_well(command: Function) -> Function:
 COMMANDS: dict[str, Function] = {
     "compare": compare_command.command,
     "check": check_command.command,
+    "parity": parity_command.command,
     "bench": bench_command.command,
     "explain": teach_commands.explain,
     "derive": teach_commands.derive,

@@ -74,11 +74,7 @@ class Judge(ABC, Generic[AnyStage]):
             results = stage.rehearse_twin()
             if results is None:
                 return None, False
-            is_alike = stage.matches(results)
-            if not is_alike:
-                with suppress(Exception):  # the results may be small differences of large terms
-                    moved = stage.numbers(EPSILONS[stage.precision]) - results
-                    is_alike = stage.matches(results, float(np.linalg.norm(moved)))
+            is_alike = stage.is_like(results)
             draws = stage.host.draws or stage.seen.draws
             if is_alike or (draws and np.isfinite(stage.results).all()):
                 with suppress(InputError):  # the backward pass may refuse float64. Any other error will come again.

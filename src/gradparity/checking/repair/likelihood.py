@@ -90,7 +90,8 @@ def _wraps_a_result(edit: Edit, scope: Scope) -> bool:
         return False
     names = [node for node in ast.walk(spot.function) if isinstance(node, ast.Name) and node.id == old]
     is_used_once = sorted(type(node.ctx).__name__ for node in names) == ["Load", "Store"]
-    return is_used_once or old.partition("(")[0] in scope.helpers
+    is_unpacked = any(isinstance(spot.source.parents.get(node), ast.Tuple) for node in names)  # it is made elsewhere
+    return (is_used_once and not is_unpacked) or old.partition("(")[0] in scope.helpers
 
 
 def changes_the_meaning(edit: Edit) -> bool:

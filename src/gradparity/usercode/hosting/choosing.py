@@ -40,7 +40,7 @@ def chosen(stage: OwnStage, wrt: tuple[str, ...]) -> tuple[Choice, set[str]]:
     real = [name for name in inputs if np.asarray(start[name]).dtype.kind == "f" and np.size(start[name])]
     left: dict[str, list[str]] = defaultdict(list)
     if wrt:
-        varying = [name for group in wrt for name in _named(group, real, list(function.arguments))]
+        varying = [name for group in wrt for name in named(group, real, list(function.arguments))]
         sure = set(varying)
     else:
         given = [name for name in real if inputs[name].path is not None and inputs[name].precision in EPSILONS]
@@ -67,7 +67,7 @@ def chosen(stage: OwnStage, wrt: tuple[str, ...]) -> tuple[Choice, set[str]]:
     return Choice(function, notes=notes), sure
 
 
-def _named(group: str, real: list[str], arguments: list[str]) -> list[str]:
+def named(group: str, real: list[str], arguments: list[str]) -> list[str]:
     """`group` is an array's name, or that of a container or a layer that holds some."""
     found = [name for name in real if within(name, group)]
     found = found or [name for name in real if within(name.partition(".")[2], group)]

@@ -39,17 +39,19 @@ class Differentiable:
     upstreams: Sequence[str] = ()  # with these among the varying, it is the function's gradient in its place
     understudies: Understudies = field(default_factory=dict)
 
-    def outputs(self, point: Point) -> list[Array]:
-        return self._run(point, lambda function, inputs: function(inputs))  # type: ignore[return-value]
+    def outputs(self, point: Point, seen: Function = len) -> list[Array]:
+        """`seen` is shown them as tensors."""
+
+        def forwards(function: Function, inputs: list[Tensor]) -> list[Tensor]:
+            outputs: list[Tensor] = function(inputs)
+            seen(outputs)
+            return outputs
+
+        return self._run(point, forwards)  # type: ignore[return-value]
 
     def output_precisions(self, point: Point) -> list[str]:
         precisions: list[str] = []
-
-        def note(function: Function, inputs: list[Tensor]) -> list[Tensor]:
-            precisions.extend(map(self.bridge.precision, function(inputs)))
-            return []
-
-        self._run(point, note)
+        self.outputs(point, seen=lambda outputs: precisions.extend(map(self.bridge.precision, outputs)))
         return precisions
 
     def vjp(self, point: Point, upstreams: Sequence[Array] | None = None, seen: Function = len) -> list[Array | None]:
@@ -59,7 +61,8 @@ class Differentiable:
             def seeds(outputs: list[Tensor]) -> list[Tensor]:
                 seen(outputs)
                 arrays = upstreams or [np.ones(tuple(y.shape)) for y in outputs]
-                return [self._tensor(u, self.bridge.precision(y), y) for u, y in zip(arrays, outputs, strict=True)]
+                pairs = zip(arrays, outputs, strict=True)
+                return [self._tensor(np.reshape(u, tuple(y.shape)), self.bridge.precision(y), y) for u, y in pairs]
 
             return self.bridge.vjp(function, inputs, seeds)
 

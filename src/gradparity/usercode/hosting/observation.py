@@ -64,7 +64,7 @@ class Observation:
         if framework is None or caller is None:
             return
         self.frameworks[framework] = None
-        self.draws |= "random" in str(module)
+        self.draws |= "random" in str(module) and "state" not in name and "seed" not in name
         while caller.f_back is not None and caller.f_globals is vars(bridges):  # a float64 stand-in came between
             caller = caller.f_back
         if name in STOPS and not is_library(caller.f_code.co_filename):

@@ -26,7 +26,7 @@ class OwnStage(Stage):
         kwargs: Mapping[str, object],
     ) -> None:
         self.bridge, self.entry = bridge, entry
-        call, arguments = _bound(entry, args, kwargs)
+        call, arguments = bound(entry, args, kwargs)
         self.upstream = arguments.pop("upstream", None) if "upstream" not in call.names else None
         unused = [name for name in arguments if name not in call.names]
         if unused:
@@ -66,7 +66,7 @@ class OwnStage(Stage):
                 raise error from None
 
 
-def _bound(entry: Entry, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Call, dict[str, Any]]:
+def bound(entry: Entry, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Call, dict[str, Any]]:
     if entry.arguments is None:
         return calls.bind(entry.function, args, kwargs)
     names = [*entry.arguments, *(f"arg{i}" for i in range(len(entry.arguments), len(args)))][: len(args)]

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -95,8 +95,15 @@ class Stage(ABC):
         constants = {nests.as_numpy(tensor).tobytes() for tensor in again.narrow}
         return [nests.precision_of(each) for each in seen.narrow if nests.as_numpy(each).tobytes() not in constants]
 
-    def matches(self, twin: Array, unrest: float = 0.0) -> bool:
-        """Does the code give these results too, but for its rounding?"""
+    def is_like(self, twin: Array) -> bool:
+        """Does the code give its twin's results, but for its rounding? Call it with the twin open."""
+        if self._matches(twin):
+            return True
+        with suppress(Exception):  # the results may be small differences of large terms
+            return self._matches(twin, float(np.linalg.norm(self.numbers(EPSILONS[self.precision]) - twin)))
+        return False
+
+    def _matches(self, twin: Array, unrest: float = 0.0) -> bool:
         known = np.isfinite(twin)
         allowed = max(LEAST_GAP, ROUNDINGS * EPSILONS[self.precision]) * np.linalg.norm(twin[known]) + 8 * unrest
         return bool(np.linalg.norm((self.results - twin)[known]) <= allowed)

@@ -10,10 +10,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gradparity.backends import bridges
+from gradparity.backends.bridges.bridge import Entry
 from gradparity.shared.errors import InputError, one_of
-from gradparity.shared.sites import is_users
+from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.types import Function
 from gradparity.usercode import calls
+from gradparity.usercode.hosting import nests
+from gradparity.usercode.hosting.host import frameworks_in, reach_of
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.readings import functions_of
 from gradparity.usercode.inference.stated import Stated
@@ -51,8 +55,15 @@ class Script:
 
 @contextmanager
 def load(where: Where) -> Iterator[Script]:
-    """Run the file."""
-    path = where.path
+    with executed(where.path) as scope:
+        with redirect_stdout(sys.stderr):
+            script = _find(scope, where)
+        yield script
+
+
+@contextmanager
+def executed(path: Path) -> Iterator[Scope]:
+    """Run the file, and give its variables."""
     try:
         source = path.read_bytes()
     except OSError as error:
@@ -65,49 +76,98 @@ def load(where: Where) -> Iterator[Script]:
     try:
         with redirect_stdout(sys.stderr):
             calls.shown_to_user(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
-            script = _find(vars(module), where)
-        yield script
+        yield vars(module)
     finally:
         sys.argv, sys.path[:] = saved
         sys.modules.pop(MODULE, None)
 
 
-def _evaluate(option: str, text: str, scope: Scope) -> object:
+def evaluated(option: str, text: str, scope: Scope) -> object:
     if text.isidentifier():
         one_of(f"name in {option}:", text, [name for name in scope if not name.startswith("__")])
     return calls.shown_to_user(f"{option} {text}", lambda: eval(text, scope))
 
 
+def is_a_users_function(thing: object) -> bool:
+    """One that the user wrote, even if a framework has wrapped it; or a framework's layer."""
+    bridge = bridges.bridge_of(thing)
+    if bridge is not None and bridge.weights(thing) is not None:
+        return callable(thing)
+    inner = inspect.unwrap(thing) if callable(thing) else None
+    return inspect.isfunction(inner) and not is_library(inner.__code__.co_filename)
+
+
+def _entry(thing: object) -> Entry | None:
+    """For a framework's layer or custom op."""
+    for name in frameworks_in(reach_of(thing)) if callable(thing) and bridges.any_is_imported() else ():
+        entry = bridges.bridge_named(name).entry(thing)
+        if entry is not None:
+            return entry
+    return None
+
+
+def _takes(function: Function) -> list[inspect.Parameter]:
+    entry = _entry(function)
+    if entry is None or entry.arguments is None:
+        return calls.named(functions_of(function, None)[0])
+    optional = [
+        p.name
+        for p in calls.named(getattr(function, "forward", getattr(function, "call", len)))
+        if p.default is not p.empty
+    ]
+    kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+    return [inspect.Parameter(name, kind) for name in entry.arguments if name not in optional]
+
+
+def arguments_for(function: Function, scope: Scope, where: Where) -> tuple[list[Any], dict[str, Any]]:
+    return _arguments(scope, _takes(function), where)
+
+
 def _find(scope: Scope, where: Where) -> Script:
-    functions = {name: f for name, f in scope.items() if inspect.isfunction(f) and f.__globals__ is scope}
-    loss_name = _loss_name(scope, list(functions), where.path.name) if where.loss is None else where.loss
-    loss = _evaluate("--loss", loss_name, scope)
-    forward = functions_of(loss, None)[0]
-    takes = calls.named(forward)
+    own = {name: thing for name, thing in scope.items() if _is_from(scope, thing)}
+    entries = {name: entry for name, thing in own.items() for entry in filter(None, [_entry(thing)])}
+    # The forward and backward parts of a custom op are checked with it.
+    ops = [own[name] for name, entry in entries.items() if entry.is_custom]
+    parts = [part for op in ops for bridge in filter(None, [bridges.bridge_of(op)]) for part in bridge.parts(op)]
+    functions = {
+        n: f for n, f in own.items() if inspect.isfunction(inspect.unwrap(f)) and not any(f is p for p in parts)
+    }
+    whole = [name for name, entry in entries.items() if not entry.is_custom] or list(entries)
+    loss_name = _loss_name(scope, list(functions), whole, where.path.name) if where.loss is None else where.loss
+    loss = evaluated("--loss", loss_name, scope)
+    takes = _takes(loss)  # type: ignore[arg-type]
     grad = None
     if where.grad is not None:
-        grad = _evaluate("--grad", where.grad, scope)
-    elif forward is loss:  # else it is an object, with a method for the gradient
+        grad = evaluated("--grad", where.grad, scope)
+    elif _entry(loss) is None and functions_of(loss, None)[0] is loss:  # else it brings its own
         gradients = {name: f for name, f in functions.items() if _is_named(name, GRADIENT_WORDS) and f is not loss}
         grad = _gradient(gradients, loss_name, takes, where.path.name)
     args, kwargs = _arguments(scope, takes, where)
     needs = calls.parameters(grad) if inspect.isfunction(grad) else []
     if len(needs) > len(takes):
         extra = [p.name for p in needs if p.default is p.empty and all(p.name != q.name for q in takes)]
-        kwargs = {name: scope[name] for name in extra if is_numeric(scope.get(name))} | kwargs
+        kwargs = {name: scope[name] for name in extra if _is_data(scope.get(name))} | kwargs
     return Script(loss, grad, args, kwargs, where.stated)
+
+
+def _is_from(scope: Scope, thing: object) -> bool:
+    """A function that the file defines, a class of its own, or a framework's object that can be called."""
+    inner = inspect.unwrap(thing) if callable(thing) else None
+    if inspect.isfunction(inner):
+        return inner.__globals__ is scope
+    return inner is not None and (is_users(inner) if isinstance(inner, type) else bridges.bridge_of(inner) is not None)
 
 
 def _is_named(name: str, words: re.Pattern[str]) -> bool:
     return bool(words.search(name)) and not NOT_A_GRADIENT.search(name)
 
 
-def _loss_name(scope: Scope, functions: list[str], file: str) -> str:
+def _loss_name(scope: Scope, functions: list[str], layers: list[str], file: str) -> str:
     losses = [name for name in functions if _is_named(name, LOSS_WORDS)]
     objects = [name for name, thing in scope.items() if is_users(type(thing)) and _has_both(thing)]
     plain = [name for name in losses if not GRADIENT_WORDS.search(name)]
     usual = [name for name in plain if names.VALUE.fullmatch(name) or len(name) == 1]
-    options = usual or plain or losses or objects
+    options = usual or plain or losses or objects or layers
     if len(options) != 1:
         defined = ", ".join(options or functions) or "no function"
         raise InputError(f"Say which is the loss in {file} with --loss. It defines: {defined}.")
@@ -125,6 +185,10 @@ def _gradient(gradients: Mapping[str, Function], loss: str, takes: list[inspect.
     return gradients[likely[0]]
 
 
+def _is_data(thing: object) -> bool:
+    return is_numeric(thing) or (bridges.any_is_imported() and nests.holds_tensors(thing))
+
+
 def _has_both(thing: object) -> bool:
     return any(name.startswith(("backward", "grad", "loss")) and callable(getattr(thing, name)) for name in dir(thing))
 
@@ -140,7 +204,7 @@ def _arguments(scope: Scope, takes: list[inspect.Parameter], where: Where) -> tu
             spellings = [start.format(p.name) for start in STARTS]
             if len(takes) == 1:
                 spellings += ["params", "x0", "start"]
-            name = next((name for name in spellings if is_numeric(scope.get(name))), None)
+            name = next((name for name in spellings if _is_data(scope.get(name))), None)
             if name is None:
                 file, example = where.path.name, ", ".join(q.name for q in takes)
                 raise InputError(f'{file} has no value for {p.name}. Give the loss\'s arguments with --at "{example}".')
