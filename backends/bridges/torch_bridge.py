@@ -170,7 +170,7 @@ def _positional(function: Callable[..., Any]) -> list[str]:
     return [p.name for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
 
 
-class _Mode(TorchDispatchMode):
+class _Mode(TorchDispatchMode):  # type: ignore[no-untyped-call]
     """It sees each operation below autograd, and so in backward passes too."""
 
     @classmethod
@@ -181,7 +181,7 @@ class _Mode(TorchDispatchMode):
 class _InPieces(_Mode):  # type: ignore[no-untyped-call]
     """Each operation is also run as torch itself spells it in simpler ones, to see the values between."""
 
-    def __init__(self, note: Callable[[object], None], depth: int = 2) -> None:
+    def __init__(self, note: Callable[[object], None], depth: int = 3) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.note, self.depth = note, depth
 
@@ -193,6 +193,8 @@ class _InPieces(_Mode):  # type: ignore[no-untyped-call]
             with suppress(Exception), _InPieces(self.note, self.depth - 1):
                 decomposition_table[func](*copies[0], **copies[1])
         result = func(*args, **kwargs)
+        if "empty" in func.name():  # its memory may still hold numbers of an earlier run
+            result.zero_()
         for part in _pytree.tree_leaves(result):
             self.note(part)
         return result

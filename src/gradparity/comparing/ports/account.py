@@ -1,5 +1,6 @@
 """From a point at which two functions differ, to the lines where they part and the reason."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,8 +13,10 @@ from gradparity.checking.hosted import not_finite
 from gradparity.comparing.ports import customs, cuts
 from gradparity.comparing.ports.counterparts import Counterparts, are_close, ordered
 from gradparity.comparing.ports.gaps import Held, Scales
-from gradparity.comparing.ports.parting import Parting, Walk
+from gradparity.comparing.ports.parting import Inquiry, Parting
 from gradparity.comparing.ports.sides import Side
+from gradparity.comparing.ports.walks import Walk
+from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.recording import Recording, Step, TooLongError
 
@@ -38,6 +41,10 @@ def account_of(scales: Scales, held: Held) -> Account:
         return Account(sentences=[f"No line is named, as the code could not be watched ({type(error).__name__})."])
 
 
+def _written(found: Step | Parting | None) -> Written | None:
+    return None if found is None else found.written
+
+
 def _tolerance(scales: Scales, held: Held) -> float:
     if scales.is_narrow:
         return 8 * scales.least
@@ -47,18 +54,18 @@ def _tolerance(scales: Scales, held: Held) -> float:
 def _of_values(scales: Scales, held: Held) -> Account:
     sides, values = (scales.port, scales.reference), held.sample.values
 
-    def recorded(side: Side, swaps: dict[int, np.ndarray] | None = None) -> Recording:
+    def recorded(side: Side, swaps: Mapping[int, Array] | None = None) -> Recording:
         return scales.lineup.cleanly(lambda: side.recorded(values, swaps))
 
     ours, theirs = (Counterparts(recorded(side), _tolerance(scales, held)) for side in sides)
     if not all(gap.is_finite for gap in held.failures()[:1]):
         return _of_a_nan(scales, {sides[0]: ours.recording, sides[1]: theirs.recording}, ours, theirs)
-    own = Walk(ours.recording, theirs, partial(recorded, sides[0]))  # type: ignore[arg-type]
-    other = Walk(theirs.recording, ours, partial(recorded, sides[1]))  # type: ignore[arg-type]
-    here, there = own.parting(other), other.parting(own)
-    found = Account(here and here.written, there and there.written)
+    own, other = Walk(ours.recording, theirs), Walk(theirs.recording, ours)
+    here = Inquiry(own, other, partial(recorded, sides[0])).parting()
+    there = Inquiry(other, own, partial(recorded, sides[1])).parting()
+    found = Account(_written(here), _written(there))
     found.sentences = _first_part("values", scales, found)
-    differences = customs.differences(own.worked_out[:2] + other.worked_out[:2], ours, theirs)
+    differences = customs.differences(own.suspects[:2] + other.suspects[:2], ours, theirs)
     for each in differences:
         found.sentences.append(f"There {sides[0].name} {each.ours}, and {sides[1].name} {each.theirs}.")
         found.quirks += [quirk for quirk in QUIRKS if quirk.name == each.topic]
@@ -78,6 +85,8 @@ def _facts(here: Parting, there: Parting, sides: tuple[Side, Side], tolerance: f
     for parting, side, other in [(here, sides[0], sides[1]), (there, sides[1], sides[0])]:
         if parting.lacks is not None:
             return [f"{side.name} has nothing for {other.name}'s {parting.lacks.quote()}."]
+    if here.factor is not None:
+        return [f"From there on, {sides[0].name}'s array is {factors.number(here.factor)} x {sides[1].name}'s."]
     if here.is_misplaced or there.is_misplaced:
         return ["The two pick or arrange the entries differently there."]
     a, b = here.step.value, there.step.value
@@ -113,7 +122,7 @@ def _of_gradients(scales: Scales, held: Held) -> Account:
         return found
     here = cuts.first_in_the_backward_pass(ours.recording, theirs)
     there = cuts.first_in_the_backward_pass(theirs.recording, ours)
-    found = Account(here and here.written, there and there.written)
+    found = Account(_written(here), _written(there))
     found.sentences = ["The values agree.", *_first_part("backward passes", scales, found)]
     return found
 
@@ -138,5 +147,5 @@ def _in_one(scales: Scales, side: Side, step: Step, ours: Counterparts, theirs: 
             each = waiting.pop(0)
             twin = next(iter(other.of(each.value)), None)
             waiting += each.parents[:2] if len(waiting) < 50 else []
-    there = twin and twin.written
+    there = _written(twin)
     return Account(step.written, there) if side is scales.port else Account(there, step.written)

@@ -178,7 +178,7 @@ class Scales:
         if held.mismatch or held.failures("value") or not all(gap.is_finite for gap in held.failures()):
             return False
         share = max(1e-5, 64 * self.rounding)
-        others = [self.held(spread.beside(held.sample, self.lineup.varying, share, seed)) for seed in range(3)]
+        others = (self.held(spread.beside(held.sample, self.lineup.varying, share, seed)) for seed in range(3))
         return all(other is not None and not other.fails for other in others)
 
 

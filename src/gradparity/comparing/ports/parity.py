@@ -1,5 +1,6 @@
 """`parity`: one function, written in several frameworks, on the same arguments."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -24,7 +25,7 @@ from gradparity.shared.types import Function
 from gradparity.usercode.inference.stated import Stated
 
 DEFAULT_STEPS = 100
-CLEAR = 1e-4  # a gap this large needs no better point to be traced to its line
+CLEAR = 1e-3  # a gap this large needs no better point to be traced to its line
 
 
 def parity(
@@ -129,14 +130,11 @@ class _Hearing:
     def _port(self, side: Side) -> Port:
         lineup, scales = self.lineup, Scales(self.lineup, side, self.seed)
         samples = list(spread.samples(lineup.values, lineup.real, lineup.varying, self.seed))
-        found = [held for held in map(scales.held, samples) if held is not None]
-        unreadable = [gap for gap in found[0].failures() if not (np.isfinite(gap.got) or np.isfinite(gap.expected))]
-        if unreadable and len(unreadable) == len(found[0].failures()):
-            return Port("inconclusive", f"At {OWN}, {unreadable[0].entry} is not finite in either function.")
-        found = [found[0], *(held for held in found[1:] if not _is_nan_in_both(held))]
-        kinks = [held for held in found if held.fails and scales.is_on_a_kink(held)]
-        found = [held for held in found if all(held is not kink for kink in kinks)]
-        failing = [held for held in found if held.fails]
+        own = scales.held(samples[0])
+        assert own is not None
+        if own.fails and not own.mismatch and all(map(_is_lost_in_both, own.failures())):
+            return Port("inconclusive", f"At {OWN}, {own.failures()[0].entry} is not finite in either function.")
+        found, kinks, failing = _sorted_out(scales, itertools.chain([own], map(scales.held, samples[1:])))
         if failing:
             port = self._differing(scales, failing)
         elif len(found) < 2:
@@ -150,7 +148,7 @@ class _Hearing:
             port.notes.append(
                 f"{numbers} Right beside it they agree: it is a kink or a tie, where slopes are a choice."
             )
-        if self.optimizer is not None and not self.draws and not found[0].mismatch:
+        if self.optimizer is not None and not self.draws and not own.mismatch:
             self._train(scales, port, samples[0])
         return port
 
@@ -196,16 +194,36 @@ class _Hearing:
         return port
 
 
-def _is_nan_in_both(held: Held) -> bool:
-    return any(not (np.isfinite(gap.got) or np.isfinite(gap.expected)) for gap in held.failures())
+def _is_lost_in_both(gap: Gap) -> bool:
+    return not (np.isfinite(gap.got) or np.isfinite(gap.expected))
+
+
+def _sorted_out(scales: Scales, tried: Iterable[Held | None]) -> tuple[list[Held], list[Held], list[Held]]:
+    """The points where the two agree, where they sit on a kink, and where they differ. A clear one ends the search."""
+    agreeing, kinks, failing = list[Held](), list[Held](), list[Held]()
+    for held in filter(None, tried):
+        if not held.fails:
+            agreeing.append(held)
+        elif held.sample.name != OWN and any(map(_is_lost_in_both, held.failures())):
+            continue
+        elif not failing and scales.is_on_a_kink(held):
+            kinks.append(held)
+        else:
+            failing.append(held)
+            if _is_clear(held):
+                break
+    return agreeing, kinks, failing
+
+
+def _is_clear(held: Held) -> bool:
+    return bool(held.mismatch) or any(not gap.error < CLEAR for gap in held.failures("value"))
 
 
 def _clearest(failing: list[Held]) -> Held:
     """The first point where the values differ clearly; or else where they differ most; or else the first."""
-    by_value = [held for held in failing if held.mismatch or held.failures("value")]
-    for held in by_value:
-        if held.mismatch or not held.failures()[0].error < CLEAR:
-            return held
+    by_value = [held for held in failing if held.failures("value")]
+    if _is_clear(failing[-1]):
+        return failing[-1]
     return max(by_value, key=lambda held: held.failures()[0].error, default=failing[0])
 
 

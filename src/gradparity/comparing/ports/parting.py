@@ -1,31 +1,26 @@
 """Where two functions' values first part.
 
-Walk back from a function's result, through the arrays that the other function has no counterpart of. An array
-that does have one ends the walk, however differently the two got there. The first step met is where they part.
+That is the first suspect, unless the fault lies in one of its operands. To tell, the operand is given the value
+that the other function has there, and the rest runs.
 """
 
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache, cached_property
 
 import numpy as np
 
-from gradparity.comparing.ports.counterparts import Counterparts, are_close, in_loops
+from gradparity.comparing.ports.counterparts import are_close, joined, ordered
+from gradparity.comparing.ports.textbook import inner_values
+from gradparity.comparing.ports.walks import Walk, moves_into, only_moves
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
-from gradparity.usercode.hosting.recording import Recording, Step
+from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
-# These only move numbers about, and each function may do that in its own way.
-MOVES = {
-    "", "=", "reshape", "view", "view_as", "flatten", "ravel", "unflatten", "transpose", "t", "permute", "swapaxes",
-    "moveaxis", "movedim", "rearrange", "contiguous", "squeeze", "unsqueeze", "expand_dims", "expand", "broadcast_to",
-    "tile", "repeat", "cat", "concat", "concatenate", "stack", "hstack", "vstack", "split", "chunk", "unbind",
-    "unstack", "pad", "unfold", "sliding_window_view", "copy", "clone", "asarray", "array", "astype", "cast", "to",
-    "float", "convert_to_tensor", "identity", "list", "tuple",
-}  # fmt: skip
-MOST_TRIED, MOST_LAYOUTS, NEXT = 4, 6, 6  # the other's values put in an operand's place; their layouts; steps after
+MOST_TRIED, MOST_LAYOUTS, NEXT = 4, 6, 8  # values put in an operand's place; their layouts; the steps looked at after
+SUMS = {"sum", "reduce_sum", "l2_loss"}
+SCALINGS = {"Mult", "Div", "multiply", "divide", "mul", "div"}
 
 
 @dataclass(frozen=True)
@@ -33,85 +28,162 @@ class Parting:
     written: Written
     step: Step  # the first that has no counterpart
     lacks: Written | None = None  # what the other function does there, and this one does not
-    is_misplaced: bool = False  # `written` has the right numbers, in the wrong places or from the wrong ones
+    is_misplaced: bool = False  # `written` has the right numbers in the wrong places, or picks the wrong ones
+    factor: float | None = None  # by which it is off there
 
 
-class Walk:
-    """One function's recording against the other's. `again` records it anew, with some steps' values swapped."""
+@dataclass
+class Inquiry:
+    """Into one function. `again` records it anew, with some steps' values swapped."""
 
-    def __init__(self, own: Recording, other: Counterparts, again: Callable[[Mapping[int, Array]], Recording]) -> None:
-        self.own, self.other, self.again = own, other, again
-        self.looped = in_loops(own)
-        self.is_matched = cache(self._is_matched)
+    own: Walk
+    theirs: Walk
+    again: Callable[[Mapping[int, Array]], Recording]
 
-    def _is_matched(self, step: Step) -> bool:
-        if step.is_given or not step.varies:
-            return True
-        return self.is_found(step.value, step.written in self.looped)
+    def parting(self) -> Parting | None:
+        own, theirs = self.own, self.theirs
+        if not own.suspects:  # all that it has, the other has too, so it stops short
+            lacks = theirs.suspects[0].written if theirs.suspects else None
+            return Parting(own.own.outputs[-1].written, own.own.outputs[-1], lacks) if own.own.outputs else None
+        scaled = list(itertools.takewhile(self._is_scaled, own.suspects))
+        if len(scaled) == len(own.suspects):
+            return Parting(self._cut_short(scaled[0]).written, scaled[0])
+        first = own.suspects[len(scaled)]
+        found = self._unread(first) or self._off_by_a_factor(first, scaled) or self._misplaced(first)
+        return found or self._lacking(first) or Parting(self._with_its_divisor(first).written, first)
 
-    def is_found(self, value: Array, is_in_a_loop: bool) -> bool:
-        return bool(self.other.of(value)) or self.other.across_a_loop(value, is_in_a_loop)
+    def _is_scaled(self, step: Step) -> bool:
+        """The other may apply the same factor sooner or later."""
+        return bool(self._multiples(step))
 
-    @cached_property
-    def parted(self) -> list[Step]:
-        """In the order in which they ran."""
-        found = {step for step in self.own.outputs if not self.is_matched(step)}
-        waiting = list(found)
-        while waiting:
-            new = {step for step in waiting.pop().parents if step not in found and not self.is_matched(step)}
-            found |= new
-            waiting += new
-        return sorted(found, key=lambda step: step.index)
+    def _multiples(self, step: Step) -> list[tuple[float, Step]]:
+        turns = [each for each in self.own.own.steps if each.written is step.written]
+        return list(self.own.other.multiples(step.value)) or list(self.own.other.multiples(joined(turns)))
 
-    @cached_property
-    def worked_out(self) -> list[Step]:
-        return [step for step in self.parted if step.written.operation not in MOVES] or self.parted
-
-    def parting(self, theirs: "Walk") -> Parting | None:
-        if not self.worked_out:
-            # All that it has, the other has too. So it stops short, or returns something else.
-            last = self.own.outputs[-1] if self.own.outputs else None
-            lacks = theirs.worked_out[0].written if theirs.worked_out else None
-            return last and Parting(last.written, last, lacks)
-        first = self.worked_out[0]
-        return self._misplaced(first, theirs) or self._lacking(first, theirs) or Parting(first.written, first)
-
-    def _mends(self, operand: Step, value: Array) -> bool:
-        """With this value in the operand's place, does one of the next steps have a counterpart?"""
+    def _mends(self, first: Step, operand: Step, value: Array) -> bool:
+        """With this value in the operand's place, does the first suspect, or a step soon after, have a counterpart?"""
         with suppress(Exception):
             steps = self.again({operand.index: value}).steps
-            after = [steps[step.index] for step in self.worked_out[:NEXT]]
-            new = [step for step in after if not are_close(np.sort(step.value, None), np.sort(value, None), 0)]
-            return any(np.ptp(each.value) + (each.value.size == 1) and self._is_matched(each) for each in new)
+            after = [step for step in self.own.worked_out if step.index >= first.index][:NEXT]
+            new = [steps[step.index] for step in after]
+            if are_close(ordered(new[0].value), ordered(value), 0):  # it now does nothing, as relu after relu
+                return False
+            return any((step.value.size == 1 or np.ptp(step.value)) and self.own.is_matched(step) for step in new)
         return False
 
-    def _misplaced(self, first: Step, theirs: "Walk") -> Parting | None:
+    def _unread(self, first: Step) -> Parting | None:
+        """The other's first suspect adds an argument, such as a bias, that this function never reads."""
+        if not self.theirs.suspects:
+            return None
+        extra, given = self.theirs.suspects[0], [step.value for step in self.own.own.steps if step.is_given]
+        biases = [step.value for step in moves_into(extra) if step.is_given and step.value.ndim == 1]
+        unread = [bias for bias in biases if not any(np.array_equal(bias, value) for value in given)]
+        if not unread or any(step.is_given and step.value.shape == unread[0].shape for step in first.parents):
+            return None  # or else the first suspect itself reads another in its place
+        before = [step.value for step in extra.parents if not step.is_given] + list(inner_values(extra))
+        made = [step for step in moves_into(first) if not step.is_given and _is_among(step.value, before)]
+        return Parting(_maker(made[0]).written, first, lacks=extra.written) if made else None
+
+    def _off_by_a_factor(self, first: Step, scaled: list[Step]) -> Parting | None:
+        """Then the step to name is the last on the way that applies a constant, or that could have."""
+        for operand in (each for each in moves_into(first) if not each.is_given):
+            found = {round(c, 9): (c, step) for c, step in self._multiples(operand) if abs(abs(c) - 1) > 1e-5}
+            for c, counterpart in list(found.values())[:MOST_TRIED]:
+                if self._mends(first, operand, operand.value / c):
+                    way = _way_to(operand, scaled)
+                    likely = [step for step in way if _applies_a_constant(step) or step.written.operation == "="]
+                    if not likely and self.own.is_matched(operand):
+                        return Parting(self._where_it_belongs(first, operand, counterpart), first, factor=c)
+                    return Parting((likely[0] if likely else self._cut_short(way[-1])).written, first, factor=c)
+        return None
+
+    def _cut_short(self, step: Step) -> Step:
+        """Its operand, if that is a sum which the other has only inside a mean. Or else the step itself."""
+        for operand in (each for each in moves_into(step) if each.written.operation in SUMS):
+            twins = self.own.other.of(operand.value)
+            if twins and not any(twin.parents or twin.is_given for twin in twins):
+                return operand
+        return _maker(step)
+
+    def _misplaced(self, first: Step) -> Parting | None:
         """A reshape that should have been a transpose, or the wrong slice: the other has the array as it should be."""
-        wanted = [moved for step in theirs.worked_out[:2] for moved in _moves_into(step)]
-        for operand in (each for each in _moves_into(first) if each.written.operation in MOVES and not each.is_given):
-            alike = [step.value for step in wanted if step.value.shape == operand.value.shape]
-            if not any(are_close(value, operand.value, self.other.tolerance) for value in alike):
-                if any(self._mends(operand, value) for value in alike[:MOST_TRIED]):
+        wanted = [moved.value for step in self.theirs.suspects[:2] for moved in moves_into(step)]
+        tolerance = self.own.other.tolerance
+        for operand in (each for each in moves_into(first) if not each.is_given):
+            shape = operand.value.shape
+            if only_moves(operand):
+                alike = [value.reshape(shape) for value in wanted if value.size == operand.value.size]
+            else:
+                twins = [step.value for step in self.own.other.of(operand.value)]
+                alike = [value for value in twins if value.shape == shape]
+            if not any(are_close(value, operand.value, tolerance) for value in alike):
+                if any(self._mends(first, operand, value) for value in alike[:MOST_TRIED]):
                     return Parting(operand.written, first, is_misplaced=True)
         return None
 
-    def _lacking(self, first: Step, theirs: "Walk") -> Parting | None:
+    def _lacking(self, first: Step) -> Parting | None:
         """The other may do one more thing to an operand. Then its result, in the operand's place, mends the rest."""
-        for extra in theirs.worked_out[:MOST_TRIED]:
+        for extra in self.theirs.suspects[:MOST_TRIED]:
+            if extra.value.size == first.value.size and are_close(ordered(extra.value), ordered(first.value), 1e-2):
+                return None  # these two are the same step, but for a small constant
             for operand in (each for each in first.parents if each.varies and each.value.size == extra.value.size):
-                twins = self.other.of(operand.value)
-                if not operand.is_given and any(self._mends(operand, v) for v in _layouts(extra.value, operand, twins)):
-                    return Parting(_where_it_belongs(first, operand, extra, theirs), first, lacks=extra.written)
+                twins = self.own.other.of(operand.value)
+                layouts = () if operand.is_given else _layouts(extra.value, operand, twins)
+                if any(self._mends(first, operand, value) for value in layouts):
+                    return Parting(self._where_it_belongs(first, operand, extra), first, lacks=extra.written)
         return None
 
+    def _where_it_belongs(self, first: Step, operand: Step, extra: Step) -> Written:
+        """Between the operand and its reader. The other's source tells which of the two statements should have it."""
+        statement, twins = extra.written.statement, self.own.other.of(operand.value)
+        is_made_there = any(twin.written.statement == statement for twin in twins if twin.parents)
+        if not extra.parents:  # it is inside a library's call, which also reads it
+            is_read_there = any(twin.parents for twin in twins)
+        else:
+            is_read_there = any(step.written.statement == statement for step in self.theirs.readers(extra))
+        is_a_gap = operand.written.operation == "="
+        return first.written if is_read_there and not is_made_there and not is_a_gap else _maker(operand).written
 
-def _moves_into(step: Step) -> list[Step]:
-    """Its operands, and what they were only moved from."""
-    found = [parent for parent in step.parents if parent.varies]
-    for each in found:  # it grows as we go
-        if each.written.operation in MOVES and len(found) < 12:
-            found += [parent for parent in each.parents if parent.varies and parent not in found]
-    return found
+    def _with_its_divisor(self, step: Step) -> Step:
+        """A sum that is then divided is a mean, and only the whole can be held against the other's."""
+        end, is_a_sum = step, step.written.operation in {*SUMS, "Add", "Sub"}
+        while is_a_sum and end.value.size == 1 and (readers := self.own.readers(end)) and len(readers) == 1:
+            if _applies_a_constant(readers[0]):
+                return readers[0]
+            if readers[0].written is not end.written and readers[0].written not in self.own.looped:
+                break
+            end = readers[0]
+        return step
+
+
+def _applies_a_constant(step: Step) -> bool:
+    return step.written.operation in SCALINGS and sum(parent.varies for parent in step.parents) == 1
+
+
+def _way_to(operand: Step, scaled: list[Step]) -> list[Step]:
+    """Back from the operand, through the steps that are only off by a factor."""
+    behind = ancestors([operand])
+    start = min((step.index for step in scaled if step in behind), default=operand.index)
+    way = [operand]
+    while earlier := [parent for parent in way[-1].parents if parent.varies and parent.index >= start]:
+        way.append(earlier[0])
+    return way
+
+
+def _maker(step: Step) -> Step:
+    """The step that worked these numbers out, or a bare assignment since."""
+    while (
+        only_moves(step) and step.written.operation != "=" and len(step.parents) == 1 and not step.parents[0].is_given
+    ):
+        step = step.parents[0]
+    return step
+
+
+def _is_among(value: Array, arrays: list[Array]) -> bool:
+    """Either may be a piece of the other, so one shared number is all that is asked."""
+    return any(
+        np.isclose(a, b.max(), rtol=1e-7, atol=0).any() for each in arrays for a, b in [(each, value), (value, each)]
+    )
 
 
 def _layouts(value: Array, operand: Step, twins: list[Step]) -> Iterator[Array]:
@@ -120,17 +192,6 @@ def _layouts(value: Array, operand: Step, twins: list[Step]) -> Iterator[Array]:
         laid_out = np.empty(value.size)
         laid_out[np.argsort(operand.value, None, "stable")] = value.ravel()[np.argsort(twin.value, None, "stable")]
         yield laid_out.reshape(operand.value.shape)
-    orders = itertools.permutations(range(min(value.ndim, 5)))
-    turned = (value.transpose(order) for order in orders if len(order) == value.ndim)
+    orders = itertools.permutations(range(value.ndim)) if value.ndim <= 5 else ()
+    turned = (value.transpose(order) for order in orders)
     yield from itertools.islice((each for each in turned if each.shape == operand.value.shape), MOST_LAYOUTS)
-
-
-def _where_it_belongs(first: Step, operand: Step, extra: Step, theirs: Walk) -> Written:
-    """Between the operand and its reader. The other's source tells which of the two statements should have it."""
-    if extra.written.statement in [step.written.statement for step in theirs.parted if extra in step.parents]:
-        was_made_there = extra.written.statement in [s.written.statement for s in extra.parents if not s.is_given]
-        if not was_made_there:
-            return first.written
-    while operand.written.operation in MOVES - {"="} and len(operand.parents) == 1 and not operand.parents[0].is_given:
-        operand = operand.parents[0]
-    return operand.written

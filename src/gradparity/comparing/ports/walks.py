@@ -1,0 +1,88 @@
+"""Walk back from a function's result, through the arrays that the other function has no counterpart of.
+
+An array that does have one ends the walk, however differently the two got there. Of the steps that are met, some
+only take another route to the same place. The rest are the suspects.
+"""
+
+from functools import cache, cached_property
+
+import numpy as np
+
+from gradparity.comparing.ports.counterparts import Counterparts, in_loops
+from gradparity.usercode.hosting.recording import Recording, Step, ancestors
+
+# These only move numbers about, and each function may do that in its own way.
+MOVES = {
+    "", "=", "reshape", "view", "view_as", "flatten", "ravel", "unflatten", "transpose", "t", "permute", "swapaxes",
+    "moveaxis", "movedim", "rearrange", "contiguous", "squeeze", "unsqueeze", "expand_dims", "expand", "broadcast_to",
+    "tile", "repeat", "cat", "concat", "concatenate", "stack", "hstack", "vstack", "split", "chunk", "unbind",
+    "unstack", "unfold", "sliding_window_view", "copy", "clone", "asarray", "array", "astype", "cast", "to", "float",
+    "convert_to_tensor", "identity", "list", "tuple", "gather", "gather_nd", "take", "take_along_axis", "diagonal",
+}  # fmt: skip
+
+
+def only_moves(step: Step) -> bool:
+    """Padding with zeros is a move too, and so is picking entries by a product with zeros and ones."""
+    operation, varying = step.written.operation, [parent for parent in step.parents if parent.varies]
+    if operation == "pad" and varying:
+        return bool(np.count_nonzero(step.value) == np.count_nonzero(varying[0].value))
+    if operation in ("Mult", "multiply") and len(step.parents) == 2:
+        return any(set(np.unique(parent.value)) == {0, 1} for parent in step.parents)
+    return operation in MOVES
+
+
+def moves_into(step: Step) -> list[Step]:
+    """Its operands, and what they were only moved from."""
+    found = [parent for parent in step.parents if parent.varies]
+    for each in found:  # it grows as we go
+        if only_moves(each) and len(found) < 12:
+            found += [parent for parent in each.parents if parent.varies and parent not in found]
+    return found
+
+
+class Walk:
+    def __init__(self, own: Recording, other: Counterparts) -> None:
+        self.own, self.other = own, other
+        self.looped = in_loops(own)
+        self.is_matched = cache(self._is_matched)
+
+    def _is_matched(self, step: Step) -> bool:
+        if step.is_given or not step.varies or self.other.of(step.value):
+            return True
+        # One function may work out in a loop, piece by piece, what the other works out at once.
+        return self.other.has_over_turns(step.value) or (
+            step.written in self.looped and self.other.has_among(step.value)
+        )
+
+    @cached_property
+    def parted(self) -> list[Step]:
+        """In the order in which they ran."""
+        found = {step for step in self.own.outputs if not self.is_matched(step)}
+        waiting = list(found)
+        while waiting:
+            new = {step for step in waiting.pop().parents if step not in found and not self.is_matched(step)}
+            found |= new
+            waiting += new
+        return sorted(found, key=lambda step: step.index)
+
+    def readers(self, step: Step) -> list[Step]:
+        return [each for each in self.parted if step in each.parents]
+
+    @cached_property
+    def worked_out(self) -> list[Step]:
+        return [step for step in self.parted if not only_moves(step)] or self.parted
+
+    @cached_property
+    def suspects(self) -> list[Step]:
+        # What a loop's first turn rightly used is right, though later turns use it to no good.
+        turns = [step for step in self.own.steps if step.written in self.looped and step.value.size > 2 and step.varies]
+        vouched = ancestors(step for step in turns if not only_moves(step) and self.is_matched(step))
+        left = [step for step in self.worked_out if step not in vouched and not self._is_on_another_route(step)]
+        return left or self.worked_out
+
+    def _is_on_another_route(self, step: Step) -> bool:
+        """The other has it with the opposite sign, or before a logarithm, or picks its entries later."""
+        if self.other.of(-step.value) or ("softmax" in step.written.operation and self.other.of(np.exp(step.value))):
+            return True
+        is_of_picks = any(only_moves(each) for each in moves_into(step)) or step.written.operation == "USub"
+        return is_of_picks and (self.other.has_among(step.value) or self.other.has_among(-step.value))
