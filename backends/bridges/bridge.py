@@ -12,7 +12,7 @@ from gradparity.shared.types import Array, Function, Tensor
 
 # The gap between 1 and the next number of each type
 EPSILONS = {"float64": 2.0**-52, "float32": 2.0**-23, "float16": 2.0**-10, "bfloat16": 2.0**-7}
-UNBUILT = "has no weights yet. Call it once, and then check it."
+UNBUILT = "makes weights when it is first called. Call it once, and then check it."
 NARROW = ("float32", "float16", "bfloat16")
 
 
@@ -71,6 +71,10 @@ class Bridge(Adapter, ABC):
         """For this long, `note` gets the values inside operations that run as one piece of compiled code."""
         return nullcontext()
 
+    def watched(self, note: Callable[[object], None]) -> AbstractContextManager[object]:
+        """For this long, `note` gets each result that compiled code hands back, which no profiler is shown."""
+        return nullcontext()
+
     # Precision, settings and state
 
     @abstractmethod
@@ -121,6 +125,10 @@ class Bridge(Adapter, ABC):
 
     def weights(self, thing: object) -> dict[str, Any] | None:
         """A layer's parameters by name, the frozen ones too. None for anything else."""
+        return None
+
+    def frozen_row(self, layer: object) -> tuple[Any, int] | None:
+        """A weight of this layer, and the row of it that training is meant to leave alone."""
         return None
 
     def opened(self, thing: object) -> tuple[dict[str, Any], Function] | None:

@@ -126,7 +126,9 @@ class TensorFlowBridge(Bridge, TensorFlowAdapter):
 
     def parts(self, thing: Any) -> list[object]:
         if isinstance(thing, keras.Layer):
-            return [*thing.variables, *thing._flatten_layers(), getattr(thing, "function", None)]
+            states = keras.tree.flatten(getattr(thing, "states", None))  # a stateful RNN's, which are not listed
+            inner = [getattr(thing, name, None) for name in ("function", "_functional")]  # a Lambda's; a Sequential's
+            return [*thing.variables, *states, *thing._flatten_layers(), *inner]
         if isinstance(thing, tf.Module):
             return [*thing.variables, *thing.submodules]
         if isinstance(thing, tf.random.Generator | keras.random.SeedGenerator):

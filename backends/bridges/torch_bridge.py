@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from types import FrameType
 from typing import Any
 
@@ -63,6 +63,9 @@ class TorchBridge(Bridge, TorchAdapter):
         with sdpa_kernel(SDPBackend.MATH), _InPieces(note):
             yield
 
+    def watched(self, note: Callable[[object], None]) -> AbstractContextManager[object]:
+        return _InPieces(note, depth=0)
+
     @contextmanager
     def running(self, wide: bool) -> Iterator[None]:
         with ExitStack() as settings:
@@ -71,6 +74,8 @@ class TorchBridge(Bridge, TorchAdapter):
             if "torch._dynamo" in sys.modules:  # else nothing has been compiled
                 settings.enter_context(torch.compiler.set_stance("force_eager"))
             if wide:
+                settings.callback(torch.set_default_dtype, torch.get_default_dtype())
+                torch.set_default_dtype(torch.float64)
                 settings.enter_context(_InFloat64())  # type: ignore[no-untyped-call]
             yield
 
@@ -128,6 +133,11 @@ class TorchBridge(Bridge, TorchAdapter):
 
     def weights(self, thing: object) -> dict[str, Any] | None:
         return dict(thing.named_parameters()) if isinstance(thing, torch.nn.Module) else None
+
+    def frozen_row(self, layer: object) -> tuple[Any, int] | None:
+        if isinstance(layer, torch.nn.Embedding | torch.nn.EmbeddingBag) and layer.padding_idx is not None:
+            return layer.weight, layer.padding_idx
+        return None
 
     def entry(self, thing: Any) -> Entry | None:
         owner = thing.__self__ if getattr(thing, "__name__", "") == "apply" and inspect.ismethod(thing) else thing

@@ -91,6 +91,10 @@ class Objective:
         weights = signs * rng.uniform(0.3, 0.8, count) * rng.choice([1, 4], count)
         return np.concatenate([weights[b.span].astype(b.float_type) for b in self.outputs.blocks], dtype=float)
 
+    def scale_weights(self, factor: float) -> None:
+        self.weights = factor * np.asarray(self.weights)
+        self.value = self._number(self.x)
+
     def _balance(self, nearby: Array) -> None:
         """Outputs that hardly move get more weight, so that the others cannot drown them."""
         try:

@@ -22,11 +22,12 @@ from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.shared.errors import InputError
 from gradparity.usercode import calls
-from gradparity.usercode.claim import Claim
+from gradparity.usercode.claim import VJP, Claim
 from gradparity.usercode.sandbox import Sandbox
 
 JITTER = 1e3  # roundings by which two calls may differ
 MAX_EDGES = 3
+HOSTED_UPSTREAM = -64  # times the first. Inside a model, an op meets upstreams of any size
 NARROW_DATA = 16  # roundings of float32 that numbers worked out before the check may carry
 
 
@@ -56,6 +57,8 @@ class Judgement:
 def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> Judgement:
     """Code in float32 is judged as it is, and then on float64 copies of its arrays, which show far smaller mistakes."""
     judgement = _Case(subject_of(claim, sandbox, seed), diagnosed).judgement()
+    if judgement.report.ok:
+        judgement = _with_another_upstream(judgement, diagnosed) or judgement
     is_settled = judgement.report.verdict == "wrong" and judgement.shown.point.name == OWN
     if not sandbox.has_narrow_floats or is_settled or claim.is_hosted:
         return judgement
@@ -74,6 +77,26 @@ def judge(claim: Claim, sandbox: Sandbox, seed: int, diagnosed: bool = True) -> 
         report.resolution = min(report.resolution, twin.report.resolution)
         report.notes.append("It passes on float64 copies of your float32 arrays too.")
     return judgement
+
+
+def _with_another_upstream(passed: Judgement, diagnosed: bool) -> Judgement | None:
+    """A backward pass is linear in its upstream. One that clips it, or drops its sign, fails with some other."""
+    claim, found = passed.claim, passed.examination
+    if claim.kind is not VJP or "upstream" in claim.values or found is None:
+        return None
+    first = found.subject
+    subject = subject_of(claim, first.sandbox, first.seed)
+    factor = HOSTED_UPSTREAM if claim.is_hosted else -1
+    subject.scale_weights(factor)
+    for finding in (finding for finding in found.findings if not finding.point.extreme):
+        expected = factor * finding.given.flat
+        gap = np.linalg.norm(subject.gradient(finding.point.x).flat - expected)
+        if gap > max(1e-6, JITTER * subject.eps) * np.linalg.norm(expected):
+            break
+    else:
+        return None
+    judgement = _Case(subject, diagnosed).judgement()
+    return judgement if judgement.report.verdict == "wrong" else None
 
 
 class _Case:

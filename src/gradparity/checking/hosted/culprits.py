@@ -50,25 +50,32 @@ def recorded(bridge: Bridge, seen: Observation) -> list[Recorded]:
     return [call for forms in distinct.values() for call in forms.values()]
 
 
-def name_custom_ops(judgement: Judgement, calls: list[Recorded], alone: Callable[[Recorded, Claim], Report]) -> bool:
-    """Put the reports on the wrong ops in the place of the model's own causes, and say whether there were any."""
+def judged_alone(
+    whole: Claim, calls: list[Recorded], alone: Callable[[Recorded, Claim], Report]
+) -> tuple[list[tuple[Recorded, Report]], bool]:
+    """The ops that are wrong, and whether any could not be judged by itself."""
     faulty: dict[object, tuple[Recorded, Report]] = {}
-    for call in calls:
-        if call.key not in faulty:
-            try:
-                report = alone(call, judgement.claim)
-            except InputError:  # it cannot run by itself
-                continue
-            if report.verdict == "wrong":
-                faulty[call.key] = call, report
-    if not faulty:
-        return False
+    unjudged = False
+    for call in (call for call in calls if call.key not in faulty):
+        try:
+            report = alone(call, whole)
+        except InputError:
+            unjudged = True
+            continue
+        unjudged |= report.verdict == "inconclusive"
+        if report.verdict == "wrong":
+            faulty[call.key] = call, report
+    return list(faulty.values()), unjudged
+
+
+def name_custom_ops(judgement: Judgement, faulty: list[tuple[Recorded, Report]]) -> None:
+    """Put the reports on the wrong ops in the place of the model's own causes."""
     whole = judgement.report
     spoiled = listed(
         [judgement.claim.label.format(name) for name in dict.fromkeys(c.param for c in whole.causes) if name]
     )
     sentences, whole.causes = [], []
-    for call, report in faulty.values():
+    for call, report in faulty:
         place = call.site.place if call.site else None
         called = f", called at {place}," if place else ""
         sentences.append(f"The custom op `{call.op.name}`{called} has a wrong rule. {report.summary}")
@@ -76,7 +83,6 @@ def name_custom_ops(judgement: Judgement, calls: list[Recorded], alone: Callable
         whole.fix = whole.fix or report.fix
     whole.summary = " ".join(sentences)
     whole.notes.insert(0, f"The names above are the op's own. In the whole, these are wrong: {spoiled}.")
-    return True
 
 
 def name_stops(report: Report, stops: Sequence[Site]) -> None:
@@ -85,3 +91,11 @@ def name_stops(report: Report, stops: Sequence[Site]) -> None:
     if places:
         cut = f"The code cuts the gradient off at {listed(places, 4)}, so it need not be the derivative of the value."
         report.summary = f"{cut} {report.summary}"
+
+
+def clear_custom_ops(report: Report, bridge: Bridge, has_stops: bool) -> None:
+    if not has_stops:
+        report.summary += (
+            f" No custom rule is at fault. Code that {bridge.title} does not record, or a layer that leaves a term out "
+            "on purpose, as spectral norm does, gives such a gap."
+        )

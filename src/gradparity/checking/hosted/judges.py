@@ -57,13 +57,11 @@ class Judge(ABC, Generic[AnyStage]):
                 )
             return report
         report = judgement.report
-        if stage.precision == "float64":
-            return report
         if report.ok:
             with stage.opened(wide=False), self.same_claim(judgement.claim) as (claim, sandbox):
-                narrow.hold_to_the_twin(judgement, claim, sandbox, stage.precision, is_alike)
+                narrow.hold_to_the_twin(judgement, claim, sandbox, stage, is_alike)
                 self.explain_what_is_not_finite(report)
-        else:
+        elif stage.precision != "float64":
             report.notes.append(f"This is the verdict on a float64 twin of your {stage.precision} code.")
         return report
 
@@ -114,22 +112,27 @@ class OwnJudge(Judge[OwnStage]):
     def __init__(self, stage: OwnStage, request: Request, whole: Claim | None = None) -> None:
         """With a `whole`, this is one custom op of that larger model."""
         super().__init__(stage, request)
-        self.whole = whole
+        asked = request.stated.derivative
+        self.whole, self.is_second = whole, asked in ("hvp", "hessian")
         with stage.opened(wide=False):
             stage.rehearse()
             with stage.host.observed() as self.seen:
                 self.choice = choosing.with_gradients(stage, *choosing.chosen(stage, request.stated.wrt))
-        asked = request.stated.derivative
-        self.is_second = asked in ("hvp", "hessian")
+            self.upstreams = (
+                own_claims.random_upstreams(stage, self.choice.function, request.seed) if self.is_second else {}
+            )
+        if self.is_second and stage.upstream is not None:
+            raise InputError("The double backward is checked with random upstreams. Leave upstream out.")
+        stage.values |= self.upstreams
         # Only a custom rule can forget its upstream. Without one, a number's gradient is the plainer claim.
         is_a_loss = len(stage.results) == 1 and not self.seen.custom and stage.upstream is None
         self.kind = GRADIENT if asked == "gradient" or (asked is None and is_a_loss) else VJP
         self.kind = JVP if asked == "jvp" else self.kind
 
     def _claim(self, choice: Choice, second: bool = False) -> Claim:
-        domain, seed = self.request.stated.domain, self.request.seed
+        domain = self.request.stated.domain
         if second:
-            return own_claims.second_order(self.stage, choice, domain, *self.blur, seed)
+            return own_claims.second_order(self.stage, choice, list(self.upstreams), domain, *self.blur)
         return own_claims.first_order(self.stage, choice, self.kind, domain, *self.blur)
 
     @contextmanager
@@ -141,7 +144,7 @@ class OwnJudge(Judge[OwnStage]):
         report = judgement.report
         if report.verdict == "wrong" and self.choice.doubtful:
             self._ask_if_they_are_data()
-        if report.ok:
+        if report.verdict != "inconclusive":
             self._compare_outputs(report)
         if self.is_second and report.ok:
             claim = calls.shown_to_user("The double backward", lambda: self._claim(self.choice, second=True))
@@ -197,9 +200,12 @@ class OwnJudge(Judge[OwnStage]):
         if report.verdict != "wrong" or judgement.is_right_on_a_domain or report.causes[0].kind == "value":
             return
         if self.whole is None and not stage.entry.is_custom:
-            if culprits.name_custom_ops(judgement, self._custom_calls(judgement), self._judge_alone):
-                return
+            faulty, unjudged = culprits.judged_alone(judgement.claim, self._custom_calls(judgement), self._judge_alone)
+            if faulty:
+                return culprits.name_custom_ops(judgement, faulty)
             culprits.name_stops(report, self.seen.stops)
+            if not unjudged:
+                return culprits.clear_custom_ops(report, stage.bridge, bool(self.seen.stops))
         with stage.host.observed(), suppress(Exception):  # this shows which functions the derivative is made of
             assert judgement.examination is not None
             judgement.examination.subject.gradient(judgement.shown.point.x)

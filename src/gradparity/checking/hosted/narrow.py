@@ -14,45 +14,57 @@ from gradparity.shared.text import listed, sentence
 from gradparity.shared.types import Array
 from gradparity.usercode import calls
 from gradparity.usercode.claim import Claim
+from gradparity.usercode.hosting.stage import Stage, narrowest
 from gradparity.usercode.layout import Block
 from gradparity.usercode.sandbox import Sandbox
 
 ROUNDINGS, MARGIN, SAMPLES = 16, 8, 3
 LEAST = 1e-3  # a smaller gap is not worth a word
+RUINED = 0.25  # with a larger one at the user's point, the code cannot be called correct
 
 
-def hold_to_the_twin(twin: Judgement, claim: Claim, sandbox: Sandbox, precision: str, is_alike: bool) -> None:
+def hold_to_the_twin(twin: Judgement, claim: Claim, sandbox: Sandbox, stage: Stage, is_alike: bool) -> None:
     """Unless the twin `is_alike`, it drew other random numbers, and its gradient is no measure."""
     assert twin.examination is not None
     report, wide = twin.report, twin.examination.subject
     subject = subject_of(claim, sandbox, wide.seed)
     subject.weights = wide.weights
     findings = [finding for finding in twin.examination.findings if not finding.point.remote]
-    own = calls.shown_to_user("The gradient", lambda: subject.gradient(findings[0].point.x, strict=True)).flat
+    with stage.host.observed() as seen:  # the derivative may work in a narrower type than the function
+        own = calls.shown_to_user("The gradient", lambda: subject.gradient(findings[0].point.x, strict=True)).flat
+    precision = narrowest([stage.precision, *seen.precisions])
+    if precision == "float64":
+        return
     broken = [b for b in subject.blocks if (~np.isfinite(own) & np.isfinite(findings[0].given.flat))[b.span].any()]
     if broken:
         message = f"{_names(subject, broken)} not finite in {precision} at {OWN}, though right in float64."
         _reverse(report, "wrong", [Cause("entries", block.name, None, message) for block in broken])
         return
-    if not is_alike:
+    gaps = [_gaps(subject, finding, EPSILONS[precision]) for finding in findings] if is_alike else []
+    if not is_alike or (any(gaps) and (stage.host.draws or stage.seen.draws)):
         report.notes.append(f"Judged on a float64 twin. In {precision} it draws other numbers, and is finite.")
         return
-    gaps = [_gaps(subject, finding, EPSILONS[precision]) for finding in findings]
     # Rounding can ruin one point, as where a sigmoid saturates. A slip in code for one type spoils them all.
-    always = [block for block in gaps[1] if all(block in each for each in gaps[1:])] if len(gaps) > 2 else []
-    always = [block for block in always if block in gaps[0] or not findings[0].given.flat[block.span].any()]
+    always = [b for b in subject.blocks if len(gaps) > 2 and all(b.name in each for each in gaps[1:])]
+    always = [b for b in always if b.name in gaps[0] or not findings[0].given.flat[b.span].any()]
     if always:
         _differs(report, subject, findings[1], always, precision)
     elif gaps[0]:
-        size = f"{max(gaps[0].values()):.0%}"
-        report.notes.append(
-            f"It is right in float64, but in {precision} {_names(subject, list(gaps[0]))} {size} off at {OWN}."
-        )
+        size, which = max(gaps[0].values()), _names(subject, [b for b in subject.blocks if b.name in gaps[0]])
+        words = f"It is right in float64, but in {precision} {which} {size:.1%} off at {OWN}."
+        if size > RUINED:
+            report.verdict, report.causes, report.summary = (
+                "inconclusive",
+                [],
+                f"{words} Look for overflow or underflow.",
+            )
+        else:
+            report.notes.append(words)
     else:
         report.notes.append(f"Judged on a float64 twin. In {precision} the gradient is the same, but for rounding.")
 
 
-def _gaps(subject: Subject, finding: Finding, eps: float) -> dict[Block, float]:
+def _gaps(subject: Subject, finding: Finding, eps: float) -> dict[str, float]:
     """The blocks that are further from the twin's than their own rounding explains, and by what share."""
     x, truth = finding.point.x, finding.given.flat
     given, scatter = subject.gradient(x).flat, None
@@ -66,7 +78,7 @@ def _gaps(subject: Subject, finding: Finding, eps: float) -> dict[Block, float]:
             nudged = [x * (1 + 2 * eps * rng.choice([-1, 1], len(x))) for _ in range(SAMPLES)]
             scatter = np.abs([subject.gradient(each).flat - given for each in nudged]).max(axis=0)
         if gap > MARGIN * _length(scatter, block) + eps * np.linalg.norm(truth):
-            found[block] = gap / size
+            found[block.name] = gap / size
     return found
 
 

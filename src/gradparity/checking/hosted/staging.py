@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from gradparity.backends import bridges
-from gradparity.backends.bridges.bridge import Bridge, Entry
+from gradparity.backends.bridges.bridge import EPSILONS, Bridge, Entry
 from gradparity.checking.hosted.judges import HandJudge, OwnJudge
 from gradparity.checking.report import Report
 from gradparity.checking.request import Request
@@ -31,6 +31,9 @@ def check_hosted(
     frameworks = frameworks_in(reach_of(loss, grad, args, kwargs))
     if not frameworks:
         return None
+    tensors = filter(bridges.bridge_of_tensor, nests.leaves((tuple(args), dict(kwargs))).values())
+    if any("complex" in str(nests.precision_of(tensor)) for tensor in tensors):
+        raise InputError("Complex numbers are not checked. Pass their real and imaginary parts.")
     bridge, entry = None, None
     for each in map(bridges.bridge_named, frameworks):
         with sandboxed(None):  # which keeps the random state
@@ -82,7 +85,8 @@ def _by_hand_or_own(
 def _may_hold_a_gradient(result: object, values: Mapping[str, object]) -> bool:
     """One part of it is a number, and another has an array that is shaped like an argument, or like all of them."""
     parts = list(trees.items(result).values())
-    given = [np.shape(leaf) for leaf in nests.leaves(dict(values)).values() if trees.is_real(leaf)]
+    leaves = nests.leaves(dict(values)).values()
+    given = [np.shape(leaf) for leaf in leaves if isinstance(leaf, float) or nests.precision_of(leaf) in EPSILONS]
     given.append((sum(int(np.prod(shape)) for shape in given),))
     for value in (part for part in parts if trees.is_array(part) and np.size(part) == 1):
         rest = [leaf for part in parts if part is not value for leaf in nests.leaves(part).values()]

@@ -48,7 +48,7 @@ class ScreeningOracle(NumericalOracle):
         for block in self.subject.blocks:
             entries = np.arange(block.span.start, block.span.stop)
             unreadable = entries[~np.isfinite(given.flat[entries])]
-            if each_entry or (block.size <= FEW and n <= SMALL_AT_OWN_POINT):
+            if each_entry or (block.size <= FEW and n <= (FEW if measure.is_noisy else SMALL_AT_OWN_POINT)):
                 for entry in entries:
                     measure.entry(entry)
             elif len(unreadable):

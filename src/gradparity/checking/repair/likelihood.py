@@ -79,7 +79,8 @@ def oddness(edit: Edit, scope: Scope) -> float:
 
 
 def only_hands_on(spot: Spot) -> bool:
-    return isinstance(spot.unit, ast.Return) and isinstance(spot.value, ast.Name)
+    is_saved = isinstance(spot.unit, ast.Expr) and "save_for_" in spot.source.of(spot.unit)
+    return (isinstance(spot.unit, ast.Return) or is_saved) and isinstance(spot.value, ast.Name)
 
 
 def _wraps_a_result(edit: Edit, scope: Scope) -> bool:

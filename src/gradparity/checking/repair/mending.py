@@ -23,6 +23,7 @@ from gradparity.checking.subject import Subject
 from gradparity.checking.verdict import Judgement
 from gradparity.shared.types import Array
 from gradparity.usercode.claim import Claim
+from gradparity.usercode.hosting.own_claims import Reverse
 from gradparity.usercode.sandbox import Sandbox
 
 MAX_SLIPS = 3
@@ -221,6 +222,10 @@ class _Mender:
                     is_same = np.allclose(self.subject.output(gauge.finding.point.x), output, 1e3 * self.subject.eps, 0)
                     if not is_same or failing(gauge.errors()).any():
                         return None
+                self.subject.sandbox.reset()
+                rules = [call.function for call in self.claim.derivatives if isinstance(call.function, Reverse)]
+                if not all(rule.is_sound(self.claim.values) for rule in rules):
+                    return None
                 # Among thousands of edits, some pass a few points by luck: a stale mask may be 1 at all of them.
                 while_cheap, passed = Budget(VERIFYING_SECONDS), []
                 for seed in range(self.seed + 1, self.seed + 1 + MOST_VERIFICATIONS):

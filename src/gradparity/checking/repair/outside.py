@@ -115,3 +115,10 @@ def written_to(code: ast.AST) -> set[str]:
 
 def _array_of(node: ast.expr) -> ast.expr:
     return _array_of(node.value) if isinstance(node, ast.Subscript) else node
+
+
+def unpacked(function: ast.AST) -> set[str]:
+    """The variables that only name what the function was handed, as after `x, W = cache`. They are not its own."""
+    assignments = (node for node in ast.walk(function) if isinstance(node, ast.Assign))
+    handed = [node.targets[0] for node in assignments if isinstance(node.value, ast.Name | ast.Attribute)]
+    return {name for target in handed if isinstance(target, ast.Tuple) for name in written_to(target)}

@@ -113,7 +113,8 @@ class Workshop:
         for edit in edits:
             unit = swaps[edit.spot.unit]
             targets = outside.written_to(unit) - {"_"}
-            if not targets <= self._targets[edit.spot.function]:
+            is_new = (targets - outside.written_to(edit.spot.unit)) & outside.unpacked(edit.spot.function)
+            if is_new or not targets <= self._targets[edit.spot.function]:
                 raise ValueError("an edit may write only to what the code writes to")
         return self.swapped(swaps)
 

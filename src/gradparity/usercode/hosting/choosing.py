@@ -53,7 +53,9 @@ def chosen(stage: OwnStage, wrt: tuple[str, ...]) -> tuple[Choice, set[str]]:
         inner = [n for n in real if isinstance(start[n], float) and len(inputs[n].path or ()) > 1 and not marked]
         varying = [name for name in real if name in (*(marked or given), *inner, *weights)]
         varying = varying or [name for name in real if isinstance(start[name], float)]
-        sure = {*marked, *(name for name in weights if name in stage.own_weights)}
+        # A weight that the code finds elsewhere may be a teacher's, which is meant to get no gradient.
+        sure = {*marked, *(name for name in weights if name in stage.own_weights or stage.seen.custom)}
+        sure |= {name for name in varying if names.PARAMETER.fullmatch(name)}
     if not varying:
         raise InputError(
             f"{stage.entry.name} is given no real numbers and has no weights, so there is nothing to check."
@@ -62,6 +64,7 @@ def chosen(stage: OwnStage, wrt: tuple[str, ...]) -> tuple[Choice, set[str]]:
     as_tensors = {
         name: replace(inputs[name], precision=stage.precision) for name in varying if not inputs[name].precision
     }
+    left["as its layer holds it fixed"] = [f"{n}[{inputs[n].frozen}]" for n in varying if inputs[n].frozen is not None]
     notes = [f"Not checked, {why}: {listed(which, 12)}." for why, which in left.items() if which]
     function = replace(function, inputs={**inputs, **as_tensors}, varying=list(dict.fromkeys(varying)))
     return Choice(function, notes=notes), sure
@@ -87,7 +90,7 @@ def with_gradients(stage: OwnStage, choice: Choice, sure: set[str]) -> Choice:
     choice.missing = [name for name in without if _has_a_slope(stage, function, name)]
     open_ = [name for name in without if name not in sure]
     unused = [name for name in open_ if name not in choice.missing]
-    data = [n for n in open_ if n in choice.missing and (n in stage.other_weights or names.DATA.fullmatch(n))]
+    data = [n for n in open_ if n in choice.missing and names.DATA.fullmatch(n)]
     if len(unused) + len(data) < len(function.varying):
         choice = choice.without(unused, "as the function has no slope in it")
         choice = choice.without(data, "as it gets no gradient and was taken for data")

@@ -26,6 +26,8 @@ class Input:
     original: Any
     path: Path | None
     precision: str | None  # of the tensor that it is given as; None if it is to stay what it is
+    frozen: int | None = None  # a row that is held as it is, such as an embedding's padding
+    start: Any = None  # that row's numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +68,13 @@ class Differentiable:
 
             return self.bridge.vjp(function, inputs, seeds)
 
-        return self._run(point, backwards)
+        grads = zip(self.varying, self._run(point, backwards), strict=True)
+        return [None if g is None else _with_row(g, self.inputs[name], 0) for name, g in grads]
 
     def jvp(self, point: Point, directions: Sequence[Array]) -> list[Array | None]:
         def forwards(function: Function, inputs: list[Tensor]) -> Sequence[Tensor | None]:
-            pairs = zip(directions, inputs, strict=True)
+            kept = [_with_row(v, self.inputs[name], 0) for name, v in zip(self.varying, directions, strict=True)]
+            pairs = zip(kept, inputs, strict=True)
             return self.bridge.jvp(function, inputs, [self._tensor(v, self.bridge.precision(x), x) for v, x in pairs])
 
         return self._run(point, forwards)
@@ -119,7 +123,7 @@ class Differentiable:
             tensors = {}
             for name in self.varying:
                 each = self.inputs[name]
-                tensors[name] = self._tensor(point[name], each.precision, each.original)
+                tensors[name] = self._tensor(_with_row(point[name], each, each.start), each.precision, each.original)
                 if each.path is None and name in own:
                     tensors[name] = weights[name] = self.bridge.assign(each.original, tensors[name])
             results = act(gradient if self.upstreams else function, list(tensors.values()))
@@ -141,6 +145,14 @@ class Differentiable:
 
     def copied_by(self, copier: Copier) -> "Differentiable":
         return replace(self, understudies=self.host.understudies(copier))
+
+
+def _with_row(array: Array, of: Input, numbers: object) -> Array:
+    """With these numbers in the frozen row, if there is one."""
+    if of.frozen is not None:
+        array = array.copy()
+        array[of.frozen] = numbers
+    return array
 
 
 def inputs_of(bridge: Bridge, arguments: Mapping[str, object], precision: str | None) -> dict[str, Input]:

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gradparity.backends import bridges
-from gradparity.backends.bridges.bridge import EPSILONS, Bridge
+from gradparity.backends.bridges.bridge import EPSILONS, UNBUILT, Bridge
+from gradparity.shared.errors import InputError
 from gradparity.shared.sites import is_library
 from gradparity.shared.tracing.copying import Copier
 from gradparity.shared.types import Array, Tensor
@@ -95,15 +96,27 @@ class Host:
                 held.enter_context(bridge.replayed(self.things, self.draws))
                 held.enter_context(bridge.running(self.is_wide))
             before = [bridge.random_state() for bridge in self.bridges] if self._is_observed else None
+            counts = self._weight_counts()
             yield
+            for (_, layer), count, now in zip(self._owned, counts, self._weight_counts(), strict=False):
+                if now > count:
+                    raise InputError(f"The {type(layer).__name__} {UNBUILT}")
             self.draws |= self._is_observed and before != [bridge.random_state() for bridge in self.bridges]
+
+    def _weight_counts(self) -> list[int]:
+        """A weight that a call makes is gone after it, and could not be checked."""
+        owned = self._owned if self._is_observed else []
+        return [len(bridge.weights(thing) or ()) if bridge.is_a_holder(thing) else 0 for bridge, thing in owned]
 
     @contextmanager
     def observed(self) -> Iterator[Observation]:
         self._is_observed = True
         try:
-            with Observation(self.bridges).watching() as seen:
-                yield seen
+            with ExitStack() as held:
+                seen = Observation(self.bridges)
+                for bridge in self.bridges if not self.is_wide else ():
+                    held.enter_context(bridge.watched(seen.note_precision))
+                yield held.enter_context(seen.watching())
         finally:
             self._is_observed = False
         self.codes |= seen.codes

@@ -16,6 +16,8 @@ from gradparity.usercode.trees import Path
 
 def _opened(thing: object) -> tuple[dict[Any, Any], Function] | None:
     """A container's parts by key, and what builds one like it from a list of new parts."""
+    if type(thing) in (dict, tuple, list) and not thing:
+        return {}, lambda new: copy.copy(thing)
     if thing is None or isinstance(thing, np.ndarray | np.generic | int | float | str):
         return None
     parts = trees.items(thing)

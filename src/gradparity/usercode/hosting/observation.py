@@ -43,6 +43,9 @@ class Observation:
         with profiled(self._note):
             yield self
 
+    def note_precision(self, thing: object) -> None:
+        self.precisions.add(nests.precision_of(thing))
+
     def _note(self, frame: FrameType, event: str, called: Any) -> None:
         if event == "c_call":
             owner = type(getattr(called, "__self__", None))
@@ -55,7 +58,7 @@ class Observation:
                 self.custom.append((call, Site.here(None, frame)))
         elif event == "return":
             if frame.f_back is not None and not is_library(frame.f_back.f_code.co_filename):
-                self.precisions.add(nests.precision_of(called))
+                self.note_precision(called)
             if self.keeps_narrow and nests.precision_of(called) in NARROW and bridges.bridge_of_tensor(called):
                 self.narrow.append(called)
 

@@ -1,6 +1,7 @@
 """The claim that a framework's own derivative of a function is right."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +27,6 @@ class Forward:
     function: Differentiable
     __wrapped__: object  # the user's code, for a sandbox to find
     missing: Sequence[str] = ()
-    has_rules: bool = False  # custom ones
 
     @property
     def host(self) -> object:
@@ -43,10 +43,7 @@ class Forward:
 class Reverse(Forward):
     def __call__(self, upstream: object = None, /, **point: Any) -> object:
         upstreams = None if upstream is None else list(map(np.asarray, trees.leaves(upstream).values()))
-        outputs: list[Tensor] = []
-        grads = self.function.vjp(point, upstreams, seen=outputs.extend)
-        if self.has_rules and self.function.understudies:
-            self._require_the_same(outputs, point)
+        grads = self.function.vjp(point, upstreams)
         found: list[Array | None] = []
         for name, grad in zip(self.function.varying, grads, strict=True):
             if name in self.missing and (grad is None or not grad.any()):
@@ -55,11 +52,17 @@ class Reverse(Forward):
                 found.append(np.zeros(np.shape(point[name])) if grad is None else grad)
         return tuple(found)
 
-    def _require_the_same(self, outputs: list[Tensor], point: Point) -> None:
-        """A custom rule may work the outputs out again. An edit that changes those mends nothing."""
-        for tensor, plain in zip(outputs, self.function.outputs(point), strict=True):
-            if np.linalg.norm(self.function.bridge.array(tensor) - plain) > 1e-2 * np.linalg.norm(plain):
-                raise ValueError("the rule's forward part is not the function")
+    def is_sound(self, point: Point) -> bool:
+        """Reverse mode alone would pass a rule that changes the outputs, or adds a constant to a tangent."""
+        function, outputs = self.function, list[Tensor]()
+        function.vjp(point, seen=outputs.extend)
+        for tensor, plain in zip(outputs, function.outputs(point), strict=True):
+            if np.linalg.norm(function.bridge.array(tensor) - plain) > 1e-4 * np.linalg.norm(plain):
+                return False
+        with suppress(Exception):  # it may have no forward mode
+            tangents = function.jvp(point, [np.zeros(np.shape(point[name])) for name in function.varying])
+            return not any(tangent is not None and (np.abs(tangent) > 0).any() for tangent in tangents)
+        return True
 
 
 class ForwardMode(Forward):
@@ -75,14 +78,12 @@ def first_order(
 ) -> Claim:
     function, values = choice.function, stage.values
     count = len(function.outputs(values))
-    if stage.upstream is not None:
-        values["upstream"] = nests.mapped(nests.as_numpy, stage.upstream)
     keywords = {name: name for name in function.inputs}
     if kind is JVP:
         derivative = Call(ForwardMode(function, stage.code), (Supplied(DIRECTION),), keywords)
     else:
         upstream = () if kind is GRADIENT else (Supplied(UPSTREAM),)
-        derivative = Call(Reverse(function, stage.code, choice.missing, bool(stage.seen.custom)), upstream, keywords)
+        derivative = Call(Reverse(function, stage.code, choice.missing), upstream, keywords)
     mode = "forward" if kind is JVP else "reverse"
     return Claim(
         kind,
@@ -102,20 +103,25 @@ def first_order(
     )
 
 
-def second_order(
-    stage: OwnStage, choice: Choice, domain: Mapping[str, object], blur: float, precision: str, seed: int
-) -> Claim:
-    """The backward pass is itself a function, of the inputs and the upstreams. Its own backward pass is the claim."""
-    function, rng = choice.function, np.random.default_rng([seed, 4])
-    outputs, precisions = function.outputs(stage.values), function.output_precisions(stage.values)
+def random_upstreams(stage: OwnStage, function: Differentiable, seed: int) -> dict[str, Array]:
+    rng, outputs = np.random.default_rng([seed, 4]), function.outputs(stage.values)
     names = ["the upstream"] if len(outputs) == 1 else [f"upstream {i + 1}" for i in range(len(outputs))]
+    arrays = [(rng.uniform(0.5, 1.5, y.shape) * rng.choice([-1, 1], y.shape)).astype(y.dtype) for y in outputs]
+    return dict(zip(names, map(np.asarray, arrays), strict=True))
+
+
+def second_order(
+    stage: OwnStage, choice: Choice, names: Sequence[str], domain: Mapping[str, object], blur: float, precision: str
+) -> Claim:
+    """The backward pass is itself a function, of the inputs and the upstreams. Its own backward pass is the claim.
+
+    `names` are those of the upstreams among the stage's values.
+    """
+    function = choice.function
     beside = function.inputs[function.varying[0]].original
     inputs = dict(function.inputs)
-    for name, output, its_own in zip(names, outputs, precisions, strict=True):
+    for name, its_own in zip(names, function.output_precisions(stage.values), strict=True):
         inputs[name] = Input(beside, None, its_own)
-        stage.values[name] = (rng.uniform(0.5, 1.5, output.shape) * rng.choice([-1, 1], output.shape)).astype(
-            output.dtype
-        )
     gradient = replace(function, inputs=inputs, varying=[*function.varying, *names], upstreams=names)
     claim = first_order(stage, replace(choice, function=gradient, missing=[]), VJP, domain, blur, precision)
     said = f"{stage.bridge.title}'s own double backward is the derivative of the backward pass of `{stage.entry.name}`"

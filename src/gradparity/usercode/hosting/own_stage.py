@@ -33,11 +33,16 @@ class OwnStage(Stage):
             raise InputError(f"{entry.name} does not take {', '.join(unused)}.")
         self.own_weights, self.other_weights = _weights(bridge, entry, arguments)
         weights = self.own_weights | self.other_weights
+        for weight, row in filter(None, map(bridge.frozen_row, host.things)):
+            for name in (name for name, each in weights.items() if each.original is weight):
+                weights[name] = replace(weights[name], frozen=row, start=bridge.array(weight)[row])
         precision = narrowest(each.precision for each in weights.values()) if weights else None
         inputs = inputs_of(bridge, arguments, precision)
         inputs |= weights
         self.function = Differentiable(host, bridge, call, arguments, inputs, tuple(weights))
         super().__init__(host, sandbox, [entry.function, arguments], start_of(inputs))
+        if self.upstream is not None:
+            self.values["upstream"] = nests.mapped(nests.as_numpy, self.upstream)
 
     def run(self, values: dict[str, Any]) -> object:
         return self.function.outputs(values)
@@ -67,9 +72,10 @@ class OwnStage(Stage):
 
 
 def bound(entry: Entry, args: Sequence[object], kwargs: Mapping[str, object]) -> tuple[Call, dict[str, Any]]:
-    if entry.arguments is None:
+    if entry.arguments is None and calls.named(entry.function):
         return calls.bind(entry.function, args, kwargs)
-    names = [*entry.arguments, *(f"arg{i}" for i in range(len(entry.arguments), len(args)))][: len(args)]
+    known = entry.arguments or ()
+    names = [*known, *(f"arg{i}" for i in range(len(known), len(args)))][: len(args)]
     keywords = {name: name for name in kwargs if name != "upstream"}
     return Call(entry.function, tuple(names), keywords), dict(zip(names, args, strict=True)) | dict(kwargs)
 

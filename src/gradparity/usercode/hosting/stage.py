@@ -104,8 +104,10 @@ class Stage(ABC):
         return False
 
     def _matches(self, twin: Array, unrest: float = 0.0) -> bool:
-        known = np.isfinite(twin)
-        allowed = max(LEAST_GAP, ROUNDINGS * EPSILONS[self.precision]) * np.linalg.norm(twin[known]) + 8 * unrest
+        known = np.isfinite(twin) | np.isfinite(self.results)
+        allowed = (
+            max(LEAST_GAP, ROUNDINGS * EPSILONS[self.precision]) * np.linalg.norm(twin[np.isfinite(twin)]) + 8 * unrest
+        )
         return bool(np.linalg.norm((self.results - twin)[known]) <= allowed)
 
 
