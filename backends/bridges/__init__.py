@@ -8,6 +8,7 @@ from typing import Any
 
 from gradparity.backends import registry
 from gradparity.backends.bridges.bridge import NARROW, Bridge
+from gradparity.backends.frameworks.snippets import random_state_kept
 
 BRIDGES = {
     "torch": "bridges.torch_bridge:TorchBridge",
@@ -31,7 +32,9 @@ def any_is_imported() -> bool:
 
 @cache
 def bridge_named(name: str) -> Bridge:
-    made: Bridge = registry.load(name, BRIDGES)()
+    with random_state_kept():
+        made: Bridge = registry.load(name, BRIDGES)()
+        made.hidden_variables()  # Keras seeds its own generator from Python's, on first use
     return made
 
 

@@ -93,7 +93,8 @@ class TensorFlowBridge(Bridge, TensorFlowAdapter):
                     lend(thing, "_dtype", ours.dtype.name)
             elif wide and isinstance(thing, keras.Layer | keras.Loss):
                 lend(thing, "_dtype_policy", keras.DTypePolicy("float64"))
-                for place in [thing] if isinstance(thing, keras.Loss) else getattr(thing, "_inputs", None) or ():
+                has_its_own = isinstance(thing, keras.Loss | keras.layers.InputLayer)
+                for place in [thing] if has_its_own else getattr(thing, "_inputs", None) or ():
                     if place.dtype in NARROW:  # a model casts what it is given to the type of its Input
                         lend(place, "_dtype", "float64")
             yield

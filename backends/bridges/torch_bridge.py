@@ -203,7 +203,7 @@ class _InPieces(_Mode):  # type: ignore[no-untyped-call]
             with suppress(Exception), _InPieces(self.note, self.depth - 1):
                 decomposition_table[func](*copies[0], **copies[1])
         result = func(*args, **kwargs)
-        if "empty" in func.name():  # its memory may still hold numbers of an earlier run
+        if "empty" in str(func):  # its memory may still hold numbers of an earlier run
             result.zero_()
         for part in _pytree.tree_leaves(result):
             self.note(part)

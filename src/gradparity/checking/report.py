@@ -70,7 +70,8 @@ class Report:
         lines = [f"Read as: {self.reading}.", *self.notes]
         lines += [f"No {oracle}: {reason}." for oracle, reason in self.silent.items()]
         if self.oracles:
-            finest = f" An error of {self.resolution:.0e} in one entry would have shown." if self.ok else ""
+            finest = f" An error of {self.resolution:.0e} in one entry would have shown."
+            finest = finest if self.ok and self.resolution < float("inf") else ""
             lines.append(f"Truth from: {', '.join(self.oracles)}.{finest}")
         return lines
 

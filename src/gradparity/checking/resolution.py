@@ -41,6 +41,14 @@ def resolve(found: Examination) -> Resolution:
             return result
         hidden = ~seen
     blind = [subject.label(block) for block in subject.blocks if hidden[block.span].mean() > 0.1]
+    if blind and subject.is_narrow:
+        coarsest = max(
+            _as_a_whole(found, block, resolutions) for block in subject.blocks if subject.label(block) in blind
+        )
+        if coarsest <= found.coarsest:
+            words = f"an error of {coarsest:.1%} in all of one would have shown, and one wrong entry may not"
+            result.notes.append(f"In {subject.claim.precision} only whole arrays can be judged: {words}.")
+            return result
     if blind:
         result.doubt = (
             f"The loss is too noisy to judge {listed(blind)}: its rounding hides an error of {found.coarsest:.0%}. "
@@ -51,6 +59,12 @@ def resolve(found: Examination) -> Resolution:
     if found.traced is None:  # a trace shows a zero to be one; differences only bound it
         _note_zeros(found, ~seen & ~hidden, result)
     return result
+
+
+def _as_a_whole(found: Examination, block: Block, resolutions: Array) -> float:
+    """The smallest error that would have shown, if all the block's entries had it."""
+    probes = [probe for finding in found.findings for probe in finding.probes if probe.is_in(block.span)]
+    return min([resolutions[block.span].min(), *(2 * p.tolerance / abs(p.slope) for p in probes if p.slope)])
 
 
 def _note_zeros(found: Examination, is_zero: Array, result: Resolution) -> None:

@@ -117,7 +117,9 @@ def test_the_double_backward():
 @pytest.mark.parametrize("size", [1, 2, 3, 8])
 @pytest.mark.parametrize("bent", [torch.abs, torch.relu, lambda g: g.clamp(-5, 5)], ids=["abs", "relu", "clip"])
 def test_a_backward_pass_must_be_linear_in_its_upstream(bent, size):
-    assert gp.check(op(torch.sin, lambda x, g: bent(g) * x.cos()), None, torch.randn(size), fix=False).verdict == "wrong"
+    assert (
+        gp.check(op(torch.sin, lambda x, g: bent(g) * x.cos()), None, torch.randn(size), fix=False).verdict == "wrong"
+    )
 
 
 def test_a_given_upstream_is_used():

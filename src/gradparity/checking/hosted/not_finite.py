@@ -104,7 +104,11 @@ def _trap(step: Step, readers: list[Step], recording: Recording) -> str:
         return "squared norm at 0" if is_squared else "norm at 0"
     if operation in ("std", "reduce_std") and gives_a_zero:
         return "std of a constant"
-    if operation == "exp" and np.isposinf(step.value).any():
+    if (
+        operation == "exp"
+        and np.isposinf(step.value).any()
+        and any(each.written.operation in ("Add", "log1p") for each in readers)
+    ):
         return "log(1 + exp(x)) far out"
     sources = [each.written.operation.lower() for parent in step.parents for each in (parent, *parent.parents)]
     return "log of softmax far out" if operation == "log" and takes_a_zero and "softmax" in sources else ""

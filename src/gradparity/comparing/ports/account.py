@@ -18,7 +18,7 @@ from gradparity.comparing.ports.sides import Side
 from gradparity.comparing.ports.walks import Walk
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
-from gradparity.usercode.hosting.recording import Recording, Step, TooLongError
+from gradparity.usercode.hosting.recording import IN_A_LIBRARY, Recording, Step, TooLongError
 
 LOOSE, TIGHT = 1e-6, 2e-7  # within which two arrays count as the same, in float64
 
@@ -33,8 +33,9 @@ class Account:
 
 def account_of(scales: Scales, held: Held) -> Account:
     try:
-        is_of_values = bool(held.mismatch or held.failures("value"))
-        return _of_values(scales, held) if is_of_values else _of_gradients(scales, held)
+        if held.mismatch or held.failures("value"):
+            return _of_values(scales, held, _tolerance(scales, held))
+        return _of_gradients(scales, held)
     except TooLongError:
         return Account(sentences=["The run is too long to record, so no line is named. Try smaller arguments."])
     except Exception as error:  # the verdict stands without it
@@ -42,7 +43,7 @@ def account_of(scales: Scales, held: Held) -> Account:
 
 
 def _written(found: Step | Parting | None) -> Written | None:
-    return None if found is None else found.written
+    return None if found is None or found.written is IN_A_LIBRARY else found.written
 
 
 def _tolerance(scales: Scales, held: Held) -> float:
@@ -51,13 +52,13 @@ def _tolerance(scales: Scales, held: Held) -> float:
     return LOOSE if all(gap.error > 100 * LOOSE for gap in held.failures()[:1]) else TIGHT
 
 
-def _of_values(scales: Scales, held: Held) -> Account:
+def _of_values(scales: Scales, held: Held, tolerance: float) -> Account:
     sides, values = (scales.port, scales.reference), held.sample.values
 
     def recorded(side: Side, swaps: Mapping[int, Array] | None = None) -> Recording:
         return scales.lineup.cleanly(lambda: side.recorded(values, swaps))
 
-    ours, theirs = (Counterparts(recorded(side), _tolerance(scales, held)) for side in sides)
+    ours, theirs = (Counterparts(recorded(side), tolerance) for side in sides)
     if not all(gap.is_finite for gap in held.failures()[:1]):
         return _of_a_nan(scales, {sides[0]: ours.recording, sides[1]: theirs.recording}, ours, theirs)
     own, other = Walk(ours.recording, theirs), Walk(theirs.recording, ours)
@@ -70,7 +71,7 @@ def _of_values(scales: Scales, held: Held) -> Account:
         found.sentences.append(f"There {sides[0].name} {each.ours}, and {sides[1].name} {each.theirs}.")
         found.quirks += [quirk for quirk in QUIRKS if quirk.name == each.topic]
     if not differences and here and there:
-        found.sentences += _facts(here, there, sides, ours.tolerance)
+        found.sentences += _facts(here, there, sides, ours.tolerance) or _of_two_numbers(held, sides)
     return found
 
 
@@ -83,7 +84,7 @@ def _first_part(what: str, scales: Scales, found: Account) -> list[str]:
 def _facts(here: Parting, there: Parting, sides: tuple[Side, Side], tolerance: float) -> list[str]:
     """What the numbers show of the two steps, where no known convention does."""
     for parting, side, other in [(here, sides[0], sides[1]), (there, sides[1], sides[0])]:
-        if parting.lacks is not None:
+        if parting.lacks is not None and parting.step.value.size > 1:
             return [f"{side.name} has nothing for {other.name}'s {parting.lacks.quote()}."]
     if here.factor is not None:
         return [f"From there on, {sides[0].name}'s array is {factors.number(here.factor)} x {sides[1].name}'s."]
@@ -94,13 +95,25 @@ def _facts(here: Parting, there: Parting, sides: tuple[Side, Side], tolerance: f
         return []
     shift, factor = a.mean() - b.mean(), np.linalg.norm(a) / np.linalg.norm(b)
     for c in (factor, -factor) if a.size > 2 else ():
-        if are_close(ordered(a), ordered(c * b), tolerance):
+        if abs(c - 1) > tolerance and are_close(ordered(a), ordered(c * b), tolerance):
             return [f"There {sides[0].name}'s array is {factors.number(float(c))} x {sides[1].name}'s."]
     if a.size > 2 and are_close(ordered(a), ordered(b + shift), tolerance / 100):
         return [
             f"There {sides[0].name}'s array is {sides[1].name}'s {'plus' if shift > 0 else 'minus'} {abs(shift):.3g}."
         ]
-    return [f"There {sides[0].name} has {a.item():.7g}, and {sides[1].name} {b.item():.7g}."] if a.size == 1 else []
+    return []
+
+
+def _of_two_numbers(held: Held, sides: tuple[Side, Side]) -> list[str]:
+    """A whole ratio or a round difference is hardly chance: a sum for a mean, or a constant that was left out."""
+    for gap in [gap for gap in held.failures("value") if gap.entry == gap.array and gap.got and gap.expected][:1]:
+        ratio, shift = gap.got / gap.expected, gap.got - gap.expected
+        for c in (ratio, 1 / ratio):
+            if abs(c - round(c)) < 1e-7 and round(c) not in (0, 1):
+                return [f"The value in {sides[0].name} is {factors.number(ratio)} x that in {sides[1].name}."]
+        if abs(shift - float(f"{shift:.2g}")) < 1e-7 * abs(shift):
+            return [f"The value in {sides[0].name} is {abs(shift):.2g} too {'high' if shift > 0 else 'low'}."]
+    return []
 
 
 def _of_gradients(scales: Scales, held: Held) -> Account:
@@ -120,6 +133,9 @@ def _of_gradients(scales: Scales, held: Held) -> Account:
             f"Without it, {outcome}."
         ]
         return found
+    slight = max(gap.error for gap in held.gaps if gap.quantity == "value")
+    if held.failures()[0].error < 1e3 * slight and not scales.is_narrow:  # the values differ too, within tolerance
+        return _of_values(scales, held, slight / 10)
     here = cuts.first_in_the_backward_pass(ours.recording, theirs)
     there = cuts.first_in_the_backward_pass(theirs.recording, ours)
     found = Account(_written(here), _written(there))

@@ -59,7 +59,7 @@ def first_in_the_backward_pass(own: Recording, other: Counterparts) -> Step | No
 
     def agrees(step: Step) -> bool | None:
         theirs = [ordered(twin.adjoint) for twin in other.of(step.value) if twin.adjoint is not None]
-        if not theirs or step.is_given:
+        if not theirs or (step.is_given and step.adjoint is None):
             return None
         ours = ordered(np.zeros(step.value.shape) if step.adjoint is None else step.adjoint)
         return any(are_close(each, ours, 10 * other.tolerance) for each in theirs)

@@ -8,17 +8,20 @@ import numpy as np
 
 from gradparity.backends.bridges.bridge import EPSILONS
 from gradparity.checking.finding import magnitude
-from gradparity.checking.points import OWN
+from gradparity.checking.points import FAR, OWN, UNIT
 from gradparity.comparing.ports import spread
 from gradparity.comparing.ports.lineup import Lineup
 from gradparity.comparing.ports.sides import Side, Slopes
-from gradparity.comparing.ports.spread import Sample
+from gradparity.comparing.ports.spread import OTHER_SIGNS, Sample
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
 from gradparity.usercode import calls
+from gradparity.usercode.hosting import nests
 
 MARGIN = 8  # a port may be this many times further off than one rounding of the inputs moves the reference
-AT_A_FAR_POINT = 1e-2  # saturated terms lose most of their digits there
+MOST_NOISE = 1e-2  # a larger gap is never put down to lost digits
+MOST_AS_WRITTEN = 1e-4  # nor one above this to the rounding of float32
+MASK = 1e4  # a result this large beside ordinary ones may be a mask's, and says nothing of their size
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,7 @@ class Held:
     sample: Sample
     gaps: list[Gap]
     mismatch: str = ""  # if the results are not even alike in shape
+    pair: Sequence[Evaluation] = ()  # the reference's and the port's
 
     def failures(self, quantity: str | None = None) -> list[Gap]:
         failing = [gap for gap in self.gaps if gap.fails and quantity in (None, gap.quantity)]
@@ -87,6 +91,7 @@ class Scales:
 
     def __init__(self, lineup: Lineup, port: Side, seed: int) -> None:
         self.lineup, self.reference, self.port, self.seed = lineup, lineup.sides[0], port, seed
+        self.as_written: dict[str, Sequence[Evaluation]] = {}  # by the sample's name: both sides in their own precision
         self.is_narrow = lineup.working_precision != "float64"
         # Frameworks pass constants through float32 without a word, even in float64.
         self.rounding = EPSILONS[lineup.working_precision] if self.is_narrow else EPSILONS["float32"] / 4
@@ -106,10 +111,12 @@ class Scales:
         def slopes() -> Slopes:
             return self.lineup.cleanly(lambda: side.gradient(sample.values, upstreams))
 
+        if not self.lineup.varying:
+            return Evaluation(self.outputs(side, sample))
         return Evaluation(self.outputs(side, sample), calls.shown_to_user(f"The backward pass of {side.name}", slopes))
 
-    def held(self, sample: Sample) -> Held | None:
-        """None at a point of ours that lies outside the domain of either function."""
+    def plainly(self, sample: Sample) -> Held | None:
+        """With the least tolerance. None at a point of ours that lies outside the domain of either function."""
         try:
             expected, got = self.outputs(self.reference, sample), self.outputs(self.port, sample)
             if sample.name != OWN and not _have_the_same_holes(expected, got):
@@ -117,16 +124,27 @@ class Scales:
             mismatch = self._mismatch(expected, got)
             if mismatch:
                 return Held(sample, [], mismatch)
-            upstreams = self.upstreams(expected)
-            pair = [self.evaluated(side, sample, upstreams) for side in (self.reference, self.port)]
+            pair = [self.evaluated(side, sample, self.upstreams(expected)) for side in (self.reference, self.port)]
         except Exception:
             if sample.name == OWN:
                 raise
             return None
-        held = Held(sample, self.gaps(sample, pair[0], pair[1]))
-        if held.fails:
-            held = replace(held, gaps=self.gaps(sample, pair[0], pair[1], self._unrest(sample, pair, upstreams)))
-        return None if sample.is_far and not all(gap.is_finite for gap in held.gaps) else held
+        return Held(sample, self.gaps(sample, *pair), pair=pair)
+
+    def held(self, sample: Sample) -> Held | None:
+        """Where the two seem to differ, all the rounding that there is gets measured."""
+        held = self.plainly(sample)
+        if held is None or held.mismatch:
+            return held
+        pair, upstreams = held.pair, self.upstreams(held.pair[0].outputs)
+        allowances = np.zeros(len(pair[0].arrays))
+        for allowance in (self._unrest, self._made_by_the_twins, self._lost_digits):
+            if held.fails:
+                with suppress(Exception):  # one of the points that it needs may be outside the domain
+                    allowances += allowance(held, upstreams)
+                held = replace(held, gaps=self.gaps(sample, *pair, allowances=list(allowances)))
+        # At a point of ours, an overflow is no mistake.
+        return None if sample.name in (FAR, UNIT, OTHER_SIGNS) and not all(gap.is_finite for gap in held.gaps) else held
 
     def _mismatch(self, expected: Sequence[Array], got: Sequence[Array]) -> str:
         """Axes of length 1 do not count."""
@@ -135,42 +153,77 @@ class Scales:
         ours, theirs = (", ".join(str(y.shape) for y in arrays) for arrays in (got, expected))
         return f"{self.port.name} returns the shapes {ours}, and {self.reference.name} {theirs}."
 
-    def _unrest(self, sample: Sample, pair: list[Evaluation], upstreams: Sequence[Array]) -> list[float]:
-        """For each array, how far one rounding of the inputs moves it.
+    def _again(self, held: Held, upstreams: Sequence[Array], share: float, seed: int) -> list[Evaluation]:
+        sample = spread.rounded(held.sample, self.lineup.real, share, seed)
+        return [self.evaluated(side, sample, upstreams) for side in (self.reference, self.port)]
 
-        The lesser of two tries counts, since one may cross a kink. So does the steadier side: a port that is
-        unstable where the reference is not has earned nothing by it.
+    def _unrest(self, held: Held, upstreams: Sequence[Array]) -> Array:
+        """What one rounding of the inputs does. The lesser of two tries counts, since one may cross a kink."""
+        tries = [self._again(held, upstreams, self.rounding, seed) for seed in (0, 1)]
+        return np.asarray(MARGIN * np.minimum(*(self._moved(held, pair) for pair in tries)))
+
+    def _made_by_the_twins(self, held: Held, upstreams: Sequence[Array]) -> Array:
+        """A table that was made in float32 keeps its rounding in a twin, and one that the code makes does not.
+
+        So a gap is allowed if the code as written does not have it, or if its own rounding is as large.
         """
-        moves = []
-        for side, plain in zip((self.reference, self.port), pair, strict=True):
-            for seed in (0, 1):
-                with suppress(Exception):
-                    again = self.evaluated(
-                        side, spread.rounded(sample, self.lineup.real, self.rounding, seed), upstreams
-                    )
-                    moves.append(
-                        [magnitude(a - b).max(initial=0) for a, b in zip(again.arrays, plain.arrays, strict=True)]
-                    )
-        return list(np.sort(moves, axis=0)[len(moves) // 2]) if moves else []
+        written, gap = self.as_written.get(held.sample.name), self._shares(held, _differences(held.pair))
+        if written is None:
+            return 0 * gap
+        is_only_the_twins = (self._shares(held, _differences(written)) <= gap / 4) & (gap <= MOST_NOISE)
+        return np.where(is_only_the_twins, gap, np.minimum(2 * self._moved(held, written), MOST_AS_WRITTEN))
 
-    def gaps(self, sample: Sample, expected: Evaluation, got: Evaluation, unrest: Sequence[float] = ()) -> list[Gap]:
-        count = len(expected.outputs)
-        labels = ["the value"] if count == 1 else [f"result {i + 1}" for i in range(count)]
-        labels += [f"d{name}" for name in self.lineup.varying]
-        least = max(self.least, AT_A_FAR_POINT * sample.is_far)
+    def _lost_digits(self, held: Held, upstreams: Sequence[Array]) -> Array:
+        """Far out, log(1 - sigmoid(z)) is down to its last bits. Such a gap is quite another a little way off."""
+        here, changes = _differences(held.pair), []
+        if held.sample.name == OWN or not held.failures()[0].error < MOST_NOISE:
+            return np.zeros(len(here))
+        for seed in range(3):
+            there = _differences(self._again(held, upstreams, 1e-2, seed))
+            changes.append(self._shares(held, [a - b for a, b in zip(here, there, strict=True)]))
+        return np.asarray(3 * np.median(changes, axis=0))
+
+    def _moved(self, held: Held, pair: Sequence[Evaluation]) -> Array:
+        """How far these are from the held point's, on the side where that is further."""
+        moves = [self._shares(held, _differences(both)) for both in zip(held.pair, pair, strict=True)]
+        return np.asarray(np.max(moves, axis=0))
+
+    def _shares(self, held: Held, differences: Sequence[Array]) -> Array:
+        """For each array, the largest of its finite differences, as a share of the entry's size."""
+        pairs = zip(differences, self._sizes(*held.pair), strict=True)
+        return np.array([(magnitude(difference) / sizes.ravel()).max(initial=0) for difference, sizes in pairs])
+
+    def _sizes(self, expected: Evaluation, got: Evaluation) -> list[Array]:
+        """What each entry's gap is measured by: the largest entry of its array."""
         # A slope that is truly zero comes out as the rounding of the larger ones.
         largest = max((magnitude(g).max(initial=0) for g in expected.slopes.arrays), default=0.0)
-        floor = 1e3 * EPSILONS["float64"] * largest if not self.is_narrow else self.rounding * largest
+        floor = largest * (self.rounding if self.is_narrow else 1e3 * EPSILONS["float64"]) / self.least
         found = []
-        for i, (label, a, b) in enumerate(zip(labels, expected.arrays, got.arrays, strict=False)):
-            size = float(max(magnitude(a).max(initial=0), magnitude(b).max(initial=0)))
-            allowed: Array | float = least * size + (MARGIN * unrest[i] if unrest else 0)
+        for i, (a, b) in enumerate(zip(expected.arrays, got.arrays, strict=True)):
+            sizes = np.maximum(magnitude(a), magnitude(b).reshape(a.shape))
+            common = max(sizes.max(initial=0), floor)
+            if i < len(expected.outputs):
+                common = min(sizes.max(initial=0), sizes[sizes < MASK].max(initial=1))
+            found.append(np.asarray(np.maximum(sizes, common or 1.0)))
+        return found
+
+    def _labels(self, count: int) -> list[str]:
+        keys = self.reference.keys
+        results = ["the value"] if count == 1 else [nests.name_of(("result", *key)) for key in keys]
+        return results + [f"d{name}" for name in self.lineup.varying]
+
+    def gaps(self, sample: Sample, *pair: Evaluation, allowances: Sequence[float] = ()) -> list[Gap]:
+        """`allowances` are shares, one for each array, beyond the least."""
+        expected, got = pair
+        count, found = len(expected.outputs), []
+        arrays = zip(self._labels(count), expected.arrays, got.arrays, self._sizes(expected, got), strict=False)
+        for i, (label, a, b, sizes) in enumerate(arrays):
+            limit = (self.least + (allowances[i] if allowances else 0)) * sizes
             if i >= count:
-                allowed += floor + sum(each.slopes.errors[i - count] for each in (expected, got) if each.slopes.errors)
-                size = max(size, floor / least)
+                limit += sum(each.slopes.errors[i - count] for each in pair if each.slopes.errors)
             if a.size:
-                quantity = "value" if i < count else "gradient"
-                found.append(_gap(quantity, label, sample.name, a, b.reshape(a.shape), allowed, size or 1.0))
+                names = ("value" if i < count else "gradient", label, sample.name)
+                found.append(_gap(names, a, b.reshape(a.shape), limit, sizes))
         return found
 
     def is_on_a_kink(self, held: Held) -> bool:
@@ -182,9 +235,13 @@ class Scales:
         return all(other is not None and not other.fails for other in others)
 
 
-def _gap(quantity: str, label: str, point: str, a: Array, b: Array, allowed: Array | float, size: float) -> Gap:
+def _differences(pair: Sequence[Evaluation]) -> list[Array]:
+    return [np.ravel(a) - np.ravel(b) for a, b in zip(pair[0].arrays, pair[1].arrays, strict=True)]
+
+
+def _gap(names: tuple[str, str, str], a: Array, b: Array, limit: Array, sizes: Array) -> Gap:
+    quantity, label, point = names
     error = np.where(a == b, 0.0, np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf))
-    limit = np.broadcast_to(allowed, a.shape)
     excess = np.where((error == 0) | np.isinf(limit), 0.0, error / limit)
     # Among equals, an entry that is finite on one side says most.
     excess = np.where(np.isnan(a) & np.isnan(b), np.finfo(float).max, excess)
@@ -192,7 +249,7 @@ def _gap(quantity: str, label: str, point: str, a: Array, b: Array, allowed: Arr
     entry = entry_name(label, tuple(map(int, at))) if a.size > 1 else label
     if label == "the value" and a.size > 1:
         entry = entry.replace(label, "result")
-    return Gap(quantity, label, entry, point, float(b[at]), float(a[at]), error[at] / size, limit[at] / size)
+    return Gap(quantity, label, entry, point, float(b[at]), float(a[at]), error[at] / sizes[at], limit[at] / sizes[at])
 
 
 def _have_the_same_holes(expected: Sequence[Array], got: Sequence[Array]) -> bool:

@@ -50,12 +50,16 @@ def _framework(name: str, function: object, arguments: object) -> str:
     return used[0] if used else "numpy"
 
 
-def _parameters(arguments: list[str]) -> list[str]:
-    """Those to train. The data must not be among them, so a doubt is a question."""
-    found = arguments if len(arguments) == 1 else [name for name in arguments if names.PARAMETER.fullmatch(name)]
-    if not found:
-        raise InputError(f"Say with wrt which of {listed(arguments)} to train.")
-    return found
+def _parameters(real: list[str], arguments: list[str]) -> list[str]:
+    """The arguments to train: the only one, those named so, or the only container. A doubt is a question."""
+    options = [name for name in arguments if any(choosing.within(each, name) for each in real)]
+    containers = [name for name in options if name not in real]
+    found = options if len(options) == 1 else [name for name in options if names.PARAMETER.fullmatch(name)]
+    if not found and len(containers) != 1:
+        raise InputError(
+            f"Say with wrt which of {listed(options)} to train." if options else "There is nothing to train."
+        )
+    return found or containers
 
 
 class Lineup(Stage):
@@ -69,7 +73,7 @@ class Lineup(Stage):
         super().__init__(host, sandbox, [[side.call.function for side in sides], arguments], values)
         self.real = [name for name, value in values.items() if np.asarray(value).dtype.kind == "f" and np.size(value)]
         if trains and not wrt:
-            wrt = _parameters([name for name in arguments if any(choosing.within(each, name) for each in self.real)])
+            wrt = _parameters(self.real, list(arguments))
         self.varying = self._varying(wrt, list(arguments))
         for side in sides:
             side.varying = self.varying
@@ -79,21 +83,25 @@ class Lineup(Stage):
             return list(dict.fromkeys(name for group in wrt for name in choosing.named(group, self.real, arguments)))
         finite = [name for name in self.real if np.isfinite(self.values[name]).all()]
         arrays = [name for name in finite if name not in arguments or not isinstance(self.values[name], float)]
-        found = [name for name in arrays or finite if not names.DATA.fullmatch(name)] or arrays or finite
-        if not found:
-            raise InputError("The functions are given no real numbers, so there is nothing to vary. Pass their inputs.")
-        return found
+        return [name for name in arrays or finite if not names.DATA.fullmatch(name)] or arrays or finite
 
     def given_precisions(self) -> list[str | None]:
         return self._given
 
     def run(self, values: dict[str, Any]) -> object:
-        return [self._at_first(side, values) for side in self.sides]
+        results = []
+        for side in self.sides:
+            side.keys = self.sides[0].keys
+            results.append(self._at_first(side, values))
+        return results
 
     def _at_first(self, side: Side, values: dict[str, Any]) -> object:
         try:
             return calls.shown_to_user(side.name, lambda: side.outputs(values))
         except InputError as error:
+            if framework_named(side.name) is None and side.bridge is None:
+                advice = f'If it is not NumPy code, put its framework in its name, as in "{side.name} torch".'
+                raise InputError(f"{error}\n{advice}") from None
             if self.host.is_wide or not isinstance(side, FrameworkSide):
                 raise
             # Code that was written for float32 may refuse NumPy's float64.

@@ -8,6 +8,7 @@ from typing import Any
 
 from gradparity.backends.frameworks.quirks import Quirk
 from gradparity.comparing.ports.gaps import Gap
+from gradparity.comparing.ports.lineup import framework_named
 from gradparity.comparing.ports.runs import Runs
 from gradparity.comparing.result import worst
 from gradparity.pages import plots
@@ -150,8 +151,9 @@ class Parity:
 
     def _curves(self, name: str, runs: Runs) -> str:
         figure, ax = plots.axes("step", "loss")
-        for label, losses, dashes in [(self.reference, runs.reference_losses, "-"), (name, runs.losses, "--")]:
-            ax.plot(losses, dashes, color=plots.colour(label), label=plots.literal(label))
+        lines = [(self.reference, runs.reference_losses, "-", "numpy"), (name, runs.losses, "--", "")]
+        for label, losses, dashes, fallback in lines:
+            ax.plot(losses, dashes, color=plots.colour(framework_named(label) or fallback), label=plots.literal(label))
         if runs.parts_at is not None:
             ax.axvline(runs.parts_at, color="black", linewidth=0.8, linestyle=":", label="where they part")
         ax.legend(frameon=False)

@@ -43,8 +43,9 @@ class Inquiry:
     def parting(self) -> Parting | None:
         own, theirs = self.own, self.theirs
         if not own.suspects:  # all that it has, the other has too, so it stops short
-            lacks = theirs.suspects[0].written if theirs.suspects else None
-            return Parting(own.own.outputs[-1].written, own.own.outputs[-1], lacks) if own.own.outputs else None
+            if not own.own.outputs or not theirs.suspects:
+                return None
+            return Parting(own.own.outputs[-1].written, own.own.outputs[-1], theirs.suspects[0].written)
         scaled = list(itertools.takewhile(self._is_scaled, own.suspects))
         if len(scaled) == len(own.suspects):
             return Parting(self._cut_short(scaled[0]).written, scaled[0])
@@ -86,7 +87,8 @@ class Inquiry:
 
     def _off_by_a_factor(self, first: Step, scaled: list[Step]) -> Parting | None:
         """Then the step to name is the last on the way that applies a constant, or that could have."""
-        for operand in (each for each in moves_into(first) if not each.is_given):
+        # In a product either operand could make a factor good, so those that have no counterpart come first.
+        for operand in sorted((each for each in moves_into(first) if not each.is_given), key=self.own.is_matched):
             found = {round(c, 9): (c, step) for c, step in self._multiples(operand) if abs(abs(c) - 1) > 1e-5}
             for c, counterpart in list(found.values())[:MOST_TRIED]:
                 if self._mends(first, operand, operand.value / c):

@@ -15,6 +15,7 @@ from gradparity.shared.training.optimizers import Optimizer
 from gradparity.shared.types import Array
 
 STATIONS = 8  # on the reference's path, at which the port is held against it
+BLOWN_UP = 1e3  # times the first loss
 LEAST_ROUNDING = 2.0**-46
 
 
@@ -110,12 +111,16 @@ class Training:
         stations = {parts_at - 1, parts_at, *np.linspace(0, last, STATIONS).astype(int)}
         for step in sorted(step for step in stations if 0 <= step <= last):
             held = self.scales.held(self.sample(reference.params[step], step))
-            has_blown_up = abs(reference.losses[step]) > 1e3 * (abs(reference.losses[0]) + 1)
+            has_blown_up = abs(reference.losses[step]) > BLOWN_UP * (abs(reference.losses[0]) + 1)
             if held is not None and held.fails and not has_blown_up and not self.scales.is_on_a_kink(held):
                 return held
         return None
 
     def _verdict(self, runs: Runs, length: int) -> tuple[str, str]:
+        losses = np.abs(runs.reference_losses)
+        blows_up_at = _first(losses > BLOWN_UP * (losses[0] + 1), length)
+        if blows_up_at <= self.steps and runs.evidence is None:
+            return "inconclusive", f"The reference's run diverges at step {blows_up_at}. Try a lower rate."
         if runs.parts_at is not None:
             parted = f"The training runs part at step {runs.parts_at}"
             if runs.evidence is not None:
@@ -128,8 +133,6 @@ class Training:
                 f"The training runs agree for {runs.judged} steps. After that the run is chaotic: rounding alone "
                 "would part them. Try a lower rate, or fewer steps."
             )
-        if length <= self.steps:
-            return "inconclusive", f"The reference's run diverges at step {length}. Try a lower rate."
         return "agree", f"The training runs agree for all {self.steps} steps."
 
 

@@ -22,6 +22,7 @@ from gradparity.usercode.hosting.differentiable import Differentiable, Input, Po
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.host import Host, Understudies
 from gradparity.usercode.hosting.recording import Recorder, Recording
+from gradparity.usercode.trees import Path
 
 MOST_DIFFERENCED = 48  # entries of one array, in a NumPy function that cannot be traced
 
@@ -40,13 +41,6 @@ def is_number(leaf: object) -> bool:
     return isinstance(leaf, float) or (isinstance(leaf, np.ndarray | np.floating) and leaf.dtype.kind in "biuf")
 
 
-def results_of(returned: object) -> list[Any]:
-    """The numbers that a function returned. Those of a dict come in the order of their keys."""
-    leaves = nests.leaves(returned)
-    order = sorted(leaves, key=lambda path: [(str(key), 0) if isinstance(key, str) else ("", key) for key in path])
-    return [leaves[path] for path in order if leaves[path] is not None and not isinstance(leaves[path], str)]
-
-
 class Side(ABC):
     bridge: Bridge | None = None
 
@@ -54,6 +48,14 @@ class Side(ABC):
         self.name, self.host, self.call, self.arguments = name, host, call, arguments
         self.varying: Sequence[str] = ()
         self.recorder = Recorder()
+        self.keys: list[Path] = []  # of its results, in the order in which they are compared
+
+    def results_of(self, returned: object) -> list[Any]:
+        """The numbers that it returned: in the order of `keys` if it has just those, and else in its own."""
+        leaves = {key: leaf for key, leaf in nests.leaves(returned).items() if not isinstance(leaf, str | None)}
+        if leaves.keys() != set(self.keys):
+            self.keys = list(leaves)
+        return [leaves[key] for key in self.keys]
 
     @abstractmethod
     def outputs(self, point: Point) -> list[Array]: ...
@@ -67,6 +69,12 @@ class Side(ABC):
     @abstractmethod
     def adjoints(self, point: Point, upstreams: Sequence[Array]) -> Recording:
         """A recording in which each step has its adjoint, if any arrives."""
+
+    def outputs_without(self, written: Written, point: Point) -> list[Array]:
+        """As if this expression only handed on the array that it reads."""
+        with self.recorder.recording(bypassed=written) as recording:
+            self._run_recorded(point)
+        return [step.value for step in recording.outputs]
 
     def recorded(self, point: Point, swaps: Mapping[int, Array] | None = None) -> Recording:
         """Without `swaps`, it has the values inside library calls too."""
@@ -97,7 +105,7 @@ class FrameworkSide(Side):
 
     def function(self, understudies: Understudies | None = None) -> Differentiable:
         def tensors(*args: object, **kwargs: object) -> list[Tensor]:
-            return [self._as_real(result) for result in results_of(self.call.function(*args, **kwargs))]
+            return [self._as_real(result) for result in self.results_of(self.call.function(*args, **kwargs))]
 
         tensors.__name__ = self.name
         inputs = dict(self.inputs)
@@ -147,19 +155,24 @@ class NumpySide(Side):
         self.is_confirmed = False
         self.untraceable = ""  # the reason
 
+    def _own(self, value: object) -> object:
+        if not isinstance(value, np.ndarray):
+            return value
+        return value.astype(float if self.host.is_wide and value.dtype.kind == "f" else value.dtype)
+
     def _values(self, point: Point) -> dict[str, Any]:
-        copies = {
-            self.paths[name]: value.copy() if isinstance(value, np.ndarray) else value for name, value in point.items()
-        }
+        copies = {self.paths[name]: self._own(value) for name, value in point.items()}
         return dict(nests.replaced(dict(self.arguments), copies))
 
     def outputs(self, point: Point) -> list[Array]:
         with self.host.calling():
-            return [_real(self.name, nests.as_numpy(result)) for result in results_of(self.call(self._values(point)))]
+            return [
+                _real(self.name, nests.as_numpy(result)) for result in self.results_of(self.call(self._values(point)))
+            ]
 
     def _run_recorded(self, point: Point) -> None:
         with self.host.calling(self.understudies):
-            self.recorder.finish(results_of(self.call(self._values(point))))
+            self.recorder.finish(self.results_of(self.call(self._values(point))))
 
     def _total(self, point: Point, upstreams: Sequence[Array]) -> float:
         return float(sum(np.ravel(u) @ np.ravel(y) for u, y in zip(upstreams, self.outputs(point), strict=True)))
@@ -170,7 +183,7 @@ class NumpySide(Side):
 
         def run(copy: Function) -> Tensor:
             call = replace(self.call, function=copy(self.call.function))
-            results = results_of(call({name: copy(value, name) for name, value in values.items()}))
+            results = self.results_of(call({name: copy(value, name) for name, value in values.items()}))
             return sum(
                 np.sum(np.multiply(result, np.reshape(u, np.shape(result))))
                 for result, u in zip(results, upstreams, strict=True)

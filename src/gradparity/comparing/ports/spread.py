@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking import charts
-from gradparity.checking.points import FAR, NEAR, OWN, SMALL
+from gradparity.checking.points import FAR, NEAR, OWN, SMALL, UNIT
 from gradparity.shared.types import Array
+from gradparity.usercode.inference import names
+
+OTHER_SIGNS, SHUFFLED = "a point with other signs than yours", "a shuffle of your point"
 
 
 @dataclass(frozen=True)
@@ -16,19 +19,33 @@ class Sample:
     name: str
     values: dict[str, Any]
 
-    @property
-    def is_far(self) -> bool:
-        return self.name == FAR
-
 
 def samples(values: dict[str, Any], real: Sequence[str], varying: Sequence[str], seed: int) -> Iterator[Sample]:
-    rng = np.random.default_rng(seed)
+    rng, free = np.random.default_rng(seed), movable(values, real, varying)
     yield Sample(OWN, dict(values))
-    free = [name for name in varying if not _is_constrained(np.asarray(values[name]))]
-    signals = [name for name in real if name not in varying and _is_a_signal(np.asarray(values[name]))]
-    for name, size, noise in [(NEAR, 1, 0.2), ("a random point", 1, 1), (SMALL, 0.1, 0.5), (FAR, 4, 1)]:
-        moved = {each: _moved(values[each], size, noise, rng) for each in free + signals}
-        yield Sample(name, values | moved)
+    if not free:  # such as token ids alone, which are valid in any order
+        whole = {name: value for name, value in values.items() if name not in real and np.size(value) > 1}
+        for _ in range(3 if whole else 0):
+            shuffled = {name: rng.permutation(np.ravel(value)).reshape(value.shape) for name, value in whole.items()}
+            yield Sample(SHUFFLED, values | shuffled)
+        return
+    for name, size, noise in [(NEAR, 1, 0.2), (SMALL, 0.1, 0.5), (FAR, 3, 1)]:
+        yield Sample(name, values | {each: _moved(values[each], size, noise, rng) for each in free})
+    yield Sample(UNIT, values | {name: _of_unit_size(values[name], name in varying, rng) for name in free})
+    signed = [name for name in free if _has_one_sign(values[name]) and _is_varied(values[name])]
+    if signed:
+        turned = {name: _like(values[name], values[name] * rng.choice([-1, 1], values[name].shape)) for name in signed}
+        yield Sample(OTHER_SIGNS, values | turned)
+
+
+def movable(values: dict[str, Any], real: Sequence[str], varying: Sequence[str]) -> list[str]:
+    """The parameters, and data of many values. Labels, masks and probabilities stay as they are."""
+
+    def is_a_signal(name: str) -> bool:
+        return _is_varied(values[name]) and not (_has_one_sign(values[name]) and names.DATA.fullmatch(name))
+
+    free = [name for name in real if name in varying or is_a_signal(name)]
+    return [name for name in free if not _is_constrained(np.asarray(values[name]))]
 
 
 def beside(sample: Sample, varying: Sequence[str], share: float, seed: int) -> Sample:
@@ -59,7 +76,7 @@ def _like(value: Any, array: Array) -> Any:
 def _moved(value: Any, size: float, noise: float, rng: np.random.Generator) -> Any:
     """An array of one sign keeps it, and one of fractions stays so: they may be variances or probabilities."""
     shape = np.shape(value)
-    if np.any(value) and (np.all(value >= 0) or np.all(value <= 0)):
+    if _has_one_sign(value):
         largest = 1 if np.abs(value).max() <= 1 else 1 + noise
         return _like(value, value * min(size, largest) * rng.uniform(1 - noise / 2, largest, shape))
     return _like(value, size * ((1 - noise) * value + noise * _size(value) * rng.standard_normal(shape)))
@@ -76,7 +93,18 @@ def _is_one_hot(value: Array) -> bool:
     return value.ndim > 1 and set(np.unique(value)) == {0, 1} and bool((value.sum(axis=-1) == 1).all())
 
 
-def _is_a_signal(value: Array) -> bool:
-    """Data of both signs and many values. Labels, masks and probabilities stay as they are."""
-    is_varied = np.isfinite(value).all() and len(np.unique(value)) > max(3, value.size // 2)
-    return bool(is_varied and value.min() < 0 < value.max() and not _is_constrained(value))
+def _of_unit_size(value: Any, is_a_parameter: bool, rng: np.random.Generator) -> Any:
+    """Where a layer's outputs are about 1, as after training. A start at 0.02 hides every bend of an activation."""
+    shape = np.shape(value)
+    if _has_one_sign(value):
+        return _moved(value, 1, 1, rng)
+    inputs = np.size(value) / max(shape[0], shape[-1]) if len(shape) > 1 and is_a_parameter else 1
+    return _like(value, rng.standard_normal(shape) / np.sqrt(inputs))
+
+
+def _has_one_sign(value: Any) -> bool:
+    return bool(np.any(value) and (np.all(value >= 0) or np.all(value <= 0)))
+
+
+def _is_varied(value: Any) -> bool:
+    return bool(np.isfinite(value).all() and len(np.unique(value)) > max(3, np.size(value) // 2))

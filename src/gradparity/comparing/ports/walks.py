@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gradparity.comparing.ports.counterparts import Counterparts, in_loops
+from gradparity.comparing.ports.counterparts import Counterparts, in_loops, size_of
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
 # These only move numbers about, and each function may do that in its own way.
@@ -49,6 +49,8 @@ class Walk:
     def _is_matched(self, step: Step) -> bool:
         if step.is_given or not step.varies or self.other.of(step.value):
             return True
+        if size_of(step.value) < self.other.tolerance / 100 * max(size_of(parent.value) for parent in step.parents):
+            return bool(step.value.any())  # only rounding is left, as in the mean of what was centred
         # One function may work out in a loop, piece by piece, what the other works out at once.
         return self.other.has_over_turns(step.value) or (
             step.written in self.looped and self.other.has_among(step.value)

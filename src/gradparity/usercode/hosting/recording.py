@@ -19,6 +19,7 @@ from gradparity.usercode.hosting.expressions import Reporter, Written
 from gradparity.usercode.hosting.observation import profiled
 
 MOST_STEPS, MOST_NUMBERS = 20_000, 50_000_000
+IN_A_LIBRARY = Written("", 0, 0, "", "")  # for a stock layer that no code of the user's calls
 LIBRARIES = (*bridges.PACKAGES, "numpy", "scipy")
 
 
@@ -154,14 +155,15 @@ class _Run:
         return self.read(written, self._each(partial(self._result, reading), thing))
 
     def hidden(self, thing: object) -> None:
-        if self.open and not self.is_busy and id(thing) not in self.seen_inside and self.numbers < MOST_NUMBERS / 2:
+        if not self.is_busy and id(thing) not in self.seen_inside and self.numbers < MOST_NUMBERS / 2:
             self.is_busy = True
             value = None if isinstance(thing, float) else _numbers(thing)
             self.is_busy = False
             if value is not None:
                 self.seen_inside[id(thing)] = thing
                 self.numbers += value.size
-                self.recording.hidden.append(Step(len(self.recording.steps), self.open[-1].written, value, [], True))
+                written = self.open[-1].written if self.open else IN_A_LIBRARY
+                self.recording.hidden.append(Step(len(self.recording.steps), written, value, [], True))
 
     def steps_of(self, thing: object) -> list[Step]:
         return [self.known[id(thing)][0]] if id(thing) in self.known else []
@@ -187,9 +189,14 @@ class _Run:
         if not self.open:
             return thing
         reading = self.open[-1]
-        thing = self._tapped(step, thing, lambda g: self.recording.shares.append(Share(reading, step, g)))
+        thing = self._tapped(step, thing, partial(self._note_share, reading, step))
         reading.operands.append((step, thing))
         return thing
+
+    def _note_share(self, reading: Reading, step: Step, g: Array) -> None:
+        self.recording.shares.append(Share(reading, step, g))
+        if step.is_given and reading.result is not None:  # a mere lookup hands the same share on again
+            step.adjoint = g if step.adjoint is None else step.adjoint + g
 
     def _result(self, reading: Reading, thing: object) -> object:
         written, value = reading.written, _numbers(thing)
@@ -201,7 +208,9 @@ class _Run:
         parents = list(dict.fromkeys(step for step, _ in reading.operands))
         if not parents and not written.operation:
             return thing  # it is fetched from outside, and becomes a step when it is read
-        step = Step(len(self.recording.steps), written, value, parents, any(parent.varies for parent in parents))
+        takes_only_a_shape = written.operation.endswith("_like") or written.operation.startswith("new_")
+        varies = any(parent.varies for parent in parents) and not takes_only_a_shape
+        step = Step(len(self.recording.steps), written, value, parents, varies)
         if step.index in self.swaps:
             step.value = self.swaps[step.index]
             bridge = bridges.bridge_of_tensor(thing)
