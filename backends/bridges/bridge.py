@@ -52,6 +52,10 @@ class Bridge(Adapter, ABC):
     def made(self, array: Array, precision: str | None = None, beside: Tensor = None) -> Tensor:
         """A new tensor, on the device of the one `beside`."""
 
+    def in_place_of(self, tensor: Tensor, array: Array) -> Tensor:
+        """One like it, with these numbers, laid out as `array` gives them."""
+        return self.made(array, self.precision(tensor), tensor)
+
     def is_real(self, tensor: Tensor) -> bool:
         return self.precision(tensor) in EPSILONS
 

@@ -47,6 +47,11 @@ class JaxBridge(Bridge, JaxAdapter):
         tensor: jax.Array = jax.device_put(typed, beside.sharding if is_placed else None)
         return tensor
 
+    def in_place_of(self, tensor: Any, array: Array) -> Any:
+        made = super().in_place_of(tensor, array)
+        is_in_vmap = getattr(tensor, "batch_dim", None) is not None
+        return type(tensor)(tensor._trace, made, 0) if is_in_vmap else made
+
     def wants_gradient(self, tensor: jax.Array) -> bool:
         return isinstance(tensor, jax.core.Tracer)
 

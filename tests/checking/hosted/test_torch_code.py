@@ -218,3 +218,17 @@ def test_the_command_finds_a_module(tmp_path):
     done = cli("check", tmp_path / "net.py")
     assert (done.returncode, done.stdout.split()[0]) == (0, "CORRECT"), done.stderr
     assert cli("check", ROOT / "examples/gradients/custom_swish.py").returncode == 1
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+@pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (2, "wrong")])
+@pytest.mark.parametrize("size", [1, 6, 200])
+def test_code_that_has_no_twin_is_judged_against_its_rounding(dtype, factor, verdict, size):
+    def tanh(x):
+        assert x.dtype == dtype
+        return x.tanh()
+
+    custom = op(tanh, lambda x, g: factor * g * (1 - x.tanh() ** 2))
+    report = gp.check(custom, None, torch.randn(size).to(dtype), fix=False)
+    assert report.verdict == verdict, report
+    assert "does not run the same in float64" in report.notes[-1]

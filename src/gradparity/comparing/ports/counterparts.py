@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from gradparity.comparing.ports.textbook import inner_values
+from gradparity.comparing.ports.textbook import inner_values, inside_attention
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.recording import Recording, Step
@@ -39,6 +40,7 @@ class Counterparts:
         self.hidden = list(recording.hidden)
         for step in recording.steps:
             self.hidden += [Step(step.index, step.written, value, [], True) for value in inner_values(step)]
+        self.hidden += [replace(step, value=value) for step, value in inside_attention(recording.hidden)]
         self.by_size: dict[int, list[tuple[Step, Array]]] = defaultdict(list)
         for step in [*recording.steps, *self.hidden]:
             self.by_size[step.value.size].append((step, ordered(step.value)))

@@ -5,6 +5,7 @@ that the other function has there, and the rest runs.
 """
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,13 +14,14 @@ import numpy as np
 
 from gradparity.comparing.ports.counterparts import are_close, joined, ordered
 from gradparity.comparing.ports.textbook import inner_values
-from gradparity.comparing.ports.walks import Walk, moves_into, only_moves
+from gradparity.comparing.ports.walks import Walk, is_rounding, moves_into, only_moves
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
 MOST_TRIED, MOST_LAYOUTS, NEXT = 4, 6, 8  # values put in an operand's place; their layouts; the steps looked at after
 SUMS = {"sum", "reduce_sum", "l2_loss"}
+SPREADS = re.compile("var|std|moments")
 SCALINGS = {"Mult", "Div", "multiply", "divide", "mul", "div"}
 
 
@@ -54,8 +56,8 @@ class Inquiry:
         return found or self._lacking(first) or Parting(self._with_its_divisor(first).written, first)
 
     def _is_scaled(self, step: Step) -> bool:
-        """The other may apply the same factor sooner or later."""
-        return bool(self._multiples(step))
+        """The other may apply the same factor sooner or later. No one makes a variance's divisor good later."""
+        return not SPREADS.search(step.written.operation) and bool(self._multiples(step))
 
     def _multiples(self, step: Step) -> list[tuple[float, Step]]:
         turns = [each for each in self.own.own.steps if each.written is step.written]
@@ -69,7 +71,9 @@ class Inquiry:
             new = [steps[step.index] for step in after]
             if are_close(ordered(new[0].value), ordered(value), 0):  # it now does nothing, as relu after relu
                 return False
-            return any((step.value.size == 1 or np.ptp(step.value)) and self.own.is_matched(step) for step in new)
+            found = [step for step in new if _is_telling(step) and self.own.is_matched(step)]
+            # One value inside a library's call may be met by chance.
+            return len(found) > 1 or any(not self._is_only_inside_a_call(step) for step in found)
         return False
 
     def _unread(self, first: Step) -> Parting | None:
@@ -102,10 +106,13 @@ class Inquiry:
     def _cut_short(self, step: Step) -> Step:
         """Its operand, if that is a sum which the other has only inside a mean. Or else the step itself."""
         for operand in (each for each in moves_into(step) if each.written.operation in SUMS):
-            twins = self.own.other.of(operand.value)
-            if twins and not any(twin.parents or twin.is_given for twin in twins):
+            if self._is_only_inside_a_call(operand):
                 return operand
         return _maker(step)
+
+    def _is_only_inside_a_call(self, step: Step) -> bool:
+        twins = self.own.other.of(step.value)
+        return bool(twins) and not any(twin.parents or twin.is_given for twin in twins)
 
     def _misplaced(self, first: Step) -> Parting | None:
         """A reshape that should have been a transpose, or the wrong slice: the other has the array as it should be."""
@@ -158,16 +165,19 @@ class Inquiry:
         return step
 
 
+def _is_telling(step: Step) -> bool:
+    """Zeros and ones, or mere rounding, would be found in any function."""
+    return (step.value.size == 1 or len(np.unique(step.value)) > 2) and not is_rounding(step)
+
+
 def _applies_a_constant(step: Step) -> bool:
     return step.written.operation in SCALINGS and sum(parent.varies for parent in step.parents) == 1
 
 
 def _way_to(operand: Step, scaled: list[Step]) -> list[Step]:
     """Back from the operand, through the steps that are only off by a factor."""
-    behind = ancestors([operand])
-    start = min((step.index for step in scaled if step in behind), default=operand.index)
     way = [operand]
-    while earlier := [parent for parent in way[-1].parents if parent.varies and parent.index >= start]:
+    while earlier := [parent for parent in way[-1].parents if not ancestors([parent]).isdisjoint(scaled)]:
         way.append(earlier[0])
     return way
 

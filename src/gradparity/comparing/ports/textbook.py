@@ -1,5 +1,6 @@
 """The values that one would work out on the way, if a library call were spelled out as in a textbook."""
 
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -8,7 +9,7 @@ import numpy as np
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.recording import Step
 
-NORMALISES = re.compile(r"(?i)softmax|entropy|logsumexp|attention")
+NORMALISES = re.compile(r"(?i)softmax|entropy|logsumexp")
 
 
 def inner_values(step: Step) -> Iterator[Array]:
@@ -18,6 +19,14 @@ def inner_values(step: Step) -> Iterator[Array]:
         if parent.is_given and parent.value.ndim == 1 and len(step.parents) > 2:  # it may be a bias, added at the end
             for axis in (axis for axis, length in enumerate(step.value.shape) if length == parent.value.size):
                 yield np.moveaxis(np.moveaxis(step.value, axis, -1) - parent.value, -1, axis)
+
+
+def inside_attention(hidden: list[Step]) -> Iterator[tuple[Step, Array]]:
+    """A library's softmax runs as one piece. Where one hidden array is the softmax of another, it is spelled out."""
+    for before, after in itertools.pairwise(hidden):
+        if before.value.ndim > 1 and before.value.shape == after.value.shape and np.allclose(after.value.sum(-1), 1):
+            route = _softmax_route(before.value, -1)
+            yield from ((after, value) for value in route if _is_like(route[-1], after.value))
 
 
 def _of_a_softmax(z: Array, result: Array) -> Iterator[Array]:

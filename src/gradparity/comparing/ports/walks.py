@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gradparity.comparing.ports.counterparts import Counterparts, in_loops, size_of
+from gradparity.comparing.ports.counterparts import Counterparts, in_loops, ordered, size_of
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
 # These only move numbers about, and each function may do that in its own way.
@@ -31,6 +31,12 @@ def only_moves(step: Step) -> bool:
     return operation in MOVES
 
 
+def is_rounding(step: Step) -> bool:
+    """Nothing else is left, as in the mean of what was centred."""
+    operands = max((size_of(ordered(parent.value)) for parent in step.parents), default=0)
+    return 0 < size_of(step.value) < 1e-12 * operands
+
+
 def moves_into(step: Step) -> list[Step]:
     """Its operands, and what they were only moved from."""
     found = [parent for parent in step.parents if parent.varies]
@@ -49,8 +55,8 @@ class Walk:
     def _is_matched(self, step: Step) -> bool:
         if step.is_given or not step.varies or self.other.of(step.value):
             return True
-        if size_of(step.value) < self.other.tolerance / 100 * max(size_of(parent.value) for parent in step.parents):
-            return bool(step.value.any())  # only rounding is left, as in the mean of what was centred
+        if is_rounding(step):
+            return True
         # One function may work out in a loop, piece by piece, what the other works out at once.
         return self.other.has_over_turns(step.value) or (
             step.written in self.looped and self.other.has_among(step.value)

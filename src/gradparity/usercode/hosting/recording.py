@@ -214,7 +214,7 @@ class _Run:
         if step.index in self.swaps:
             step.value = self.swaps[step.index]
             bridge = bridges.bridge_of_tensor(thing)
-            thing = step.value.copy() if bridge is None else bridge.made(step.value, bridge.precision(thing), thing)
+            thing = step.value.copy() if bridge is None else bridge.in_place_of(thing, step.value)
         reading.result = step
         self._add(step, thing)
         return self._tapped(step, thing, partial(setattr, step, "adjoint"))
