@@ -71,9 +71,9 @@ class Bridge(Adapter, ABC):
     def tapped(self, tensor: Tensor, note: Callable[[Array], None]) -> Tensor:
         """The same numbers. In reverse mode, `note` gets the adjoint that flows back through them."""
 
-    def decomposed(self, note: Callable[[object], None]) -> AbstractContextManager[object]:
-        """For this long, `note` gets the values inside operations that run as one piece of compiled code."""
-        return nullcontext()
+    def decomposed(self, note: Callable[[object], None]) -> AbstractContextManager[object] | None:
+        """For this long, `note` gets the values inside each operation. None where a profiler can see them."""
+        return None
 
     def watched(self, note: Callable[[object], None]) -> AbstractContextManager[object]:
         """For this long, `note` gets each result that compiled code hands back, which no profiler is shown."""

@@ -140,7 +140,8 @@ def _what_the_trace_showed(shown: Examination, fallback: Examination) -> Examina
 def _cases(subject: Subject, points: list[Point]) -> list[tuple[Point, Given]]:
     """Each point with the gradient given there. An overflow at a point of our choosing is no mistake."""
     cases = []
-    for point in points:
+    # So far out, one rounding of a narrow float is a long way, and its differences say nothing.
+    for point in (point for point in points if not (subject.is_narrow and point.extreme)):
         given = calls.shown_to_user("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
         overflowed = given.overflowed or (subject.claim.is_hosted and point.extreme)  # a framework does not say
         if point.name == OWN or given.error or not overflowed or _readable(subject, given):

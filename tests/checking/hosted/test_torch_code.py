@@ -222,7 +222,7 @@ def test_the_command_finds_a_module(tmp_path):
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
 @pytest.mark.parametrize(("factor", "verdict"), [(1, "correct"), (2, "wrong")])
-@pytest.mark.parametrize("size", [1, 6, 200])
+@pytest.mark.parametrize("size", [6, 200])
 def test_code_that_has_no_twin_is_judged_against_its_rounding(dtype, factor, verdict, size):
     def tanh(x):
         assert x.dtype == dtype

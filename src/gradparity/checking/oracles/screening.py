@@ -28,6 +28,7 @@ SHORT_STEPS = (1e-6, 1e-7, 1e-8, 1e-9)
 STEADY = 16  # a gap counts if it is this many times what a shorter step changes
 NOISY = 1e-4  # of the gradient: with more rounding than this in a short step, the steps are long
 STATIONS = 9  # along a long step
+COARSE, LONGEST = 0.02, 0.8  # with a tolerance above this share of the slope, a step up to this long is tried
 FEW, PARTS = 16, 12  # entries that are measured one by one; the parts of a larger array, under noise
 MOST_LOCATED = 3  # arrays and points in which the wrong entries are sought
 MOST_ON_A_KINK = 128  # parameters, for which each entry's valid slopes are worked out
@@ -122,18 +123,31 @@ class _Screen(Measurements):
         return Probe(entries, weights, np.nan, np.inf)
 
     def _long(self, entries: Array, weights: Array, line: Line) -> Probe:
-        v = np.zeros(len(self.g))
+        tried = ((h, self._along(entries, weights, line, h)) for h in (self.reach, self.reach / 4, self.reach / 16))
+        h, probe = next((pair for pair in tried if pair[1] is not None), (0.0, None))
+        if probe is None:
+            return Probe(entries, weights, np.nan, np.inf)
+        if probe.passes(self.g) and probe.tolerance > COARSE * abs(probe.slope):
+            further = min(LONGEST, 4 * h)
+            longer = self._along(entries, weights, line, further, 2 * STATIONS - 1)
+            if longer is not None and longer.tolerance < probe.tolerance:
+                h, probe = further, longer
+        if probe.passes(self.g):
+            return probe
+        # The stations may have kept step with a wave in the loss. Others must find the same.
+        second = self._along(entries, weights, line, 0.93 * h, 2 * STATIONS + 1)
+        return probe if second is None or not second.passes(self.g) else second
+
+    def _along(self, entries: Array, weights: Array, line: Line, h: float, stations: int = STATIONS) -> Probe | None:
+        """None if the step leaves the domain."""
+        v, t = np.zeros(len(self.g)), np.linspace(-h, h, stations)
         v[entries] = weights
-        for h in (self.reach, self.reach / 4, self.reach / 16):
-            t = np.linspace(-h, h, STATIONS)
-            values = np.array([line.f(each) for each in t])
-            if not np.isfinite(values).all():
-                continue
-            gradients = [self.subject.gradient(self.finding.point.x + each * v).flat if each else self.g for each in t]
-            slopes = np.array([gradient[entries] @ weights for gradient in gradients])
-            if np.isfinite(slopes).all():
-                return self._from_stations(entries, weights, t, values, slopes)
-        return Probe(entries, weights, np.nan, np.inf)
+        values = np.array([line.f(each) for each in t])
+        if not np.isfinite(values).all():
+            return None
+        gradients = [self.subject.gradient(self.finding.point.x + each * v).flat if each else self.g for each in t]
+        slopes = np.array([gradient[entries] @ weights for gradient in gradients])
+        return self._from_stations(entries, weights, t, values, slopes) if np.isfinite(slopes).all() else None
 
     def _from_stations(self, entries: Array, weights: Array, t: Array, values: Array, slopes: Array) -> Probe:
         """What the given slopes leave unexplained of the values grows steadily only if the slopes are wrong."""

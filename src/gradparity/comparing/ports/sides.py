@@ -82,7 +82,7 @@ class Side(ABC):
             if swaps:
                 self._run_recorded(point)
             else:
-                with self.recorder.looking_inside([self.bridge] if self.bridge else []):
+                with self.recorder.looking_inside(self.bridge):
                     self._run_recorded(point)
         return recording
 

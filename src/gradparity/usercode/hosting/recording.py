@@ -1,7 +1,7 @@
 """One run of the user's code, as the list of the real-valued arrays that its expressions gave."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from types import CodeType, FrameType
@@ -20,7 +20,6 @@ from gradparity.usercode.hosting.observation import profiled
 
 MOST_STEPS, MOST_NUMBERS = 20_000, 50_000_000
 IN_A_LIBRARY = Written("", 0, 0, "", "")  # for a stock layer that no code of the user's calls
-LIBRARIES = (*bridges.PACKAGES, "numpy", "scipy")
 
 
 class TooLongError(Exception):
@@ -112,19 +111,21 @@ class Recorder(Copier):
         self._run = None
 
     @contextmanager
-    def looking_inside(self, frameworks: Iterable[Bridge]) -> Iterator[None]:
-        """While recording, also keep the values that stay inside library calls."""
+    def looking_inside(self, bridge: Bridge | None) -> Iterator[None]:
+        """While recording, also keep the values that stay inside the calls of this framework, or of NumPy."""
         run = self._run
         assert run is not None
 
         def returned(frame: FrameType, event: str, value: object) -> None:
-            if event == "return" and not run.is_busy and is_within(frame.f_globals.get("__name__"), *LIBRARIES):
+            module = frame.f_globals.get("__name__")
+            if event != "return" or run.is_busy:
+                return
+            # NumPy's private helpers hand back memory that is yet to be filled, with an earlier run's numbers in it.
+            is_numpys = is_within(module, "numpy", "scipy") and not frame.f_code.co_name.startswith("_")
+            if is_numpys if bridge is None else bridges.framework_of_module(module) == bridge.name:
                 run.hidden(value)
 
-        with ExitStack() as held:
-            for bridge in frameworks:
-                held.enter_context(bridge.decomposed(run.hidden))
-            held.enter_context(profiled(returned))
+        with (bridge and bridge.decomposed(run.hidden)) or profiled(returned):
             yield
 
 
