@@ -53,8 +53,9 @@ def origin_in(recording: Recording) -> Origin | None:
     leaking: set[Step] = set()  # from these, a path of shares that are not finite leads to a parameter
     first = None
     for share in reversed(recording.shares):
-        step = share.reader.result
-        if step is not None and not _is_finite([share.adjoint]) and (share.parent.is_given or share.parent in leaking):
+        step, parent = share.reader.result, share.parent
+        is_a_row = not parent.written.operation and not leaking.isdisjoint(parent.parents)  # it has no share of its own
+        if step is not None and not _is_finite([share.adjoint]) and (parent.is_given or parent in leaking or is_a_row):
             leaking.add(step)
             first = share if _is_finite([step.adjoint]) else first
     if first is None or first.reader.result is None:

@@ -61,7 +61,8 @@ def _of_values(scales: Scales, held: Held, tolerance: float) -> Account:
     ours, theirs = (Counterparts(recorded(side), tolerance) for side in sides)
     if not all(gap.is_finite for gap in held.failures()[:1]):
         return _of_a_nan(scales, {sides[0]: ours.recording, sides[1]: theirs.recording}, ours, theirs)
-    own, other = Walk(ours.recording, theirs), Walk(theirs.recording, ours)
+    slopes = _telling_slopes(scales, held)
+    own, other = Walk(ours.recording, theirs, slopes), Walk(theirs.recording, ours, slopes)
     here = Inquiry(own, other, partial(recorded, sides[0])).parting()
     there = Inquiry(other, own, partial(recorded, sides[1])).parting()
     found = Account(_written(here), _written(there))
@@ -72,6 +73,17 @@ def _of_values(scales: Scales, held: Held, tolerance: float) -> Account:
         found.quirks += [quirk for quirk in QUIRKS if quirk.name == each.topic]
     if not differences and here and there:
         found.sentences += _facts(here, there, sides, ours.tolerance) or _of_two_numbers(held, sides)
+    return found
+
+
+def _telling_slopes(scales: Scales, held: Held) -> list[tuple[Array, bool]]:
+    """The parameters whose gradients plainly agree or plainly differ. A gradient of zero tells nothing."""
+    gaps = {gap.array: gap for gap in held.gaps if gap.quantity == "gradient"}
+    found = []
+    for name, slope in zip(scales.lineup.varying, held.pair[0].slopes.arrays if held.pair else (), strict=False):
+        gap = gaps[f"d{name}"]
+        if np.abs(slope).max() > 1e-10 and (gap.error < 1e-12 or gap.error > 100 * gap.tolerance):
+            found.append((np.asarray(held.sample.values[name], float), not gap.fails))
     return found
 
 

@@ -90,12 +90,10 @@ class Counterparts:
         if np.isfinite(numbers).sum() < 3:
             return False
         # In a dense enough pool, any numbers would be found.
-        return any(
-            _holds(pool, numbers, allowed) and not _holds(pool, numbers + 5 * allowed, allowed) for pool in pools
-        )
+        return any(holds(pool, numbers, allowed) and not holds(pool, numbers + 5 * allowed, allowed) for pool in pools)
 
 
-def _holds(pool: Array, numbers: Array, allowed: float) -> bool:
+def holds(pool: Array, numbers: Array, allowed: float) -> bool:
     nearest = pool[np.searchsorted(pool, numbers - allowed).clip(max=len(pool) - 1)]
     return bool(((nearest == numbers) | (np.abs(nearest - numbers) <= allowed)).all())
 

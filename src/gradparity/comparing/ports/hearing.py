@@ -7,7 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from gradparity.backends.bridges.bridge import EPSILONS
-from gradparity.checking.points import OWN
+from gradparity.checking.points import NEAR, OWN, SMALL
 from gradparity.comparing.ports import spread
 from gradparity.comparing.ports.account import account_of
 from gradparity.comparing.ports.gaps import Gap, Held, Scales
@@ -183,11 +183,11 @@ def _is_clear(held: Held) -> bool:
 
 
 def _clearest(failing: list[Held]) -> Held:
-    """The first point where the values differ clearly; or else where they differ most; or else the first."""
+    """Where the values differ clearly; or else near zero, where an epsilon does; or else where they differ most."""
     by_value = [held for held in failing if held.failures("value")]
-    if _is_clear(failing[-1]):
+    if _is_clear(failing[-1]) and failing[-1].sample.name in (OWN, NEAR):
         return failing[-1]
-    return max(by_value, key=lambda held: held.failures()[0].error, default=failing[0])
+    return max(by_value, key=lambda held: (held.sample.name == SMALL, held.failures()[0].error), default=failing[0])
 
 
 def _worst(found: list[Held]) -> list[Gap]:

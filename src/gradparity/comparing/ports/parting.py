@@ -12,17 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradparity.comparing.ports.counterparts import are_close, joined, ordered
+from gradparity.comparing.ports.counterparts import are_close, holds, joined, ordered, size_of
 from gradparity.comparing.ports.textbook import inner_values
-from gradparity.comparing.ports.walks import Walk, is_rounding, moves_into, only_moves
+from gradparity.comparing.ports.walks import SUMS, Walk, applies_a_constant, is_rounding, moves_into, only_moves
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
 MOST_TRIED, MOST_LAYOUTS, NEXT = 4, 6, 8  # values put in an operand's place; their layouts; the steps looked at after
-SUMS = {"sum", "reduce_sum", "l2_loss"}
 SPREADS = re.compile("var|std|moments")
-SCALINGS = {"Mult", "Div", "multiply", "divide", "mul", "div"}
 
 
 @dataclass(frozen=True)
@@ -96,12 +94,23 @@ class Inquiry:
             found = {round(c, 9): (c, step) for c, step in self._multiples(operand) if abs(abs(c) - 1) > 1e-5}
             for c, counterpart in list(found.values())[:MOST_TRIED]:
                 if self._mends(first, operand, operand.value / c):
-                    way = _way_to(operand, scaled)
-                    likely = [step for step in way if _applies_a_constant(step) or step.written.operation == "="]
-                    if not likely and self.own.is_matched(operand):
-                        return Parting(self._where_it_belongs(first, operand, counterpart), first, factor=c)
-                    return Parting((likely[0] if likely else self._cut_short(way[-1])).written, first, factor=c)
+                    return Parting(self._scaling(first, _way_to(operand, scaled), counterpart, c), first, factor=c)
         return None
+
+    def _scaling(self, first: Step, way: list[Step], counterpart: Step, c: float) -> Written:
+        """The last step on the way whose constant the other function lacks. Or else where a constant is missing."""
+        theirs = [_constant(step) for step in self.theirs.own.steps if applies_a_constant(step)]
+        for step in way:
+            is_odd = applies_a_constant(step) and not np.isclose(theirs, _constant(step), rtol=1e-6, atol=0).any()
+            if is_odd or step.written.operation == "=":
+                return step.written
+        if self.own.is_matched(way[0]):
+            return self._where_it_belongs(first, way[0], counterpart)
+        for operand in (each for each in moves_into(way[-1]) if not each.is_given):
+            scaled = [step for factor, step in self._multiples(operand) if np.isclose(factor, c) and step.parents]
+            if scaled and applies_a_constant(scaled[0]):
+                return self._where_it_belongs(way[-1], operand, scaled[0])
+        return self._cut_short(way[-1]).written
 
     def _cut_short(self, step: Step) -> Step:
         """Its operand, if that is a sum which the other has only inside a mean. Or else the step itself."""
@@ -121,7 +130,9 @@ class Inquiry:
         for operand in (each for each in moves_into(first) if not each.is_given):
             shape = operand.value.shape
             if only_moves(operand):
-                alike = [value.reshape(shape) for value in wanted if value.size == operand.value.size]
+                sources = ordered(joined([operand, *moves_into(operand)]))
+                picks = [value for value in wanted if holds(sources, ordered(value), tolerance * size_of(value))]
+                alike = [value.reshape(shape) for value in picks if value.size == operand.value.size]
             else:
                 twins = [step.value for step in self.own.other.of(operand.value)]
                 alike = [value for value in twins if value.shape == shape]
@@ -132,7 +143,8 @@ class Inquiry:
 
     def _lacking(self, first: Step) -> Parting | None:
         """The other may do one more thing to an operand. Then its result, in the operand's place, mends the rest."""
-        for extra in self.theirs.suspects[:MOST_TRIED]:
+        suspects = self.theirs.suspects
+        for extra in [step for step in suspects if not set(moves_into(step)) & set(suspects)][:MOST_TRIED]:
             if extra.value.size == first.value.size and are_close(ordered(extra.value), ordered(first.value), 1e-2):
                 return None  # these two are the same step, but for a small constant
             for operand in (each for each in first.parents if each.varies and each.value.size == extra.value.size):
@@ -144,6 +156,12 @@ class Inquiry:
 
     def _where_it_belongs(self, first: Step, operand: Step, extra: Step) -> Written:
         """Between the operand and its reader. The other's source tells which of the two statements should have it."""
+        maker = _maker(operand)
+        if maker.depth != first.depth:  # a helper serves other calls too, so the caller's line is the likelier
+            return min(first, maker, key=lambda step: step.depth).written
+        readers = [step for step in self.own.own.steps if operand in step.parents and not only_moves(step)]
+        if any(map(self.own.is_matched, readers)):  # another step needs it as it is
+            return first.written
         statement, twins = extra.written.statement, self.own.other.of(operand.value)
         is_made_there = any(twin.written.statement == statement for twin in twins if twin.parents)
         if not extra.parents:  # it is inside a library's call, which also reads it
@@ -151,13 +169,18 @@ class Inquiry:
         else:
             is_read_there = any(step.written.statement == statement for step in self.theirs.readers(extra))
         is_a_gap = operand.written.operation == "="
-        return first.written if is_read_there and not is_made_there and not is_a_gap else _maker(operand).written
+        if is_read_there and not is_made_there and not is_a_gap:
+            return first.written
+        has_its_own_line = (
+            operand.written.statement != first.written.statement and operand.written not in self.own.looped
+        )
+        return operand.written if has_its_own_line else maker.written
 
     def _with_its_divisor(self, step: Step) -> Step:
         """A sum that is then divided is a mean, and only the whole can be held against the other's."""
         end, is_a_sum = step, step.written.operation in {*SUMS, "Add", "Sub"}
         while is_a_sum and end.value.size == 1 and (readers := self.own.readers(end)) and len(readers) == 1:
-            if _applies_a_constant(readers[0]):
+            if applies_a_constant(readers[0]):
                 return readers[0]
             if readers[0].written is not end.written and readers[0].written not in self.own.looped:
                 break
@@ -170,8 +193,9 @@ def _is_telling(step: Step) -> bool:
     return (step.value.size == 1 or len(np.unique(step.value)) > 2) and not is_rounding(step)
 
 
-def _applies_a_constant(step: Step) -> bool:
-    return step.written.operation in SCALINGS and sum(parent.varies for parent in step.parents) == 1
+def _constant(step: Step) -> float:
+    (operand,) = (parent for parent in step.parents if parent.varies)
+    return size_of(step.value) / (size_of(operand.value) or np.nan)
 
 
 def _way_to(operand: Step, scaled: list[Step]) -> list[Step]:

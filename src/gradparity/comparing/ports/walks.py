@@ -4,11 +4,13 @@ An array that does have one ends the walk, however differently the two got there
 only take another route to the same place. The rest are the suspects.
 """
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
 
 from gradparity.comparing.ports.counterparts import Counterparts, in_loops, ordered, size_of
+from gradparity.shared.types import Array
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
 # These only move numbers about, and each function may do that in its own way.
@@ -19,6 +21,9 @@ MOVES = {
     "unstack", "unfold", "sliding_window_view", "copy", "clone", "asarray", "array", "astype", "cast", "to", "float",
     "convert_to_tensor", "identity", "list", "tuple", "gather", "gather_nd", "take", "take_along_axis", "diagonal",
 }  # fmt: skip
+SUMS = {"sum", "reduce_sum", "l2_loss"}
+SCALINGS = {"Mult", "Div", "multiply", "divide", "mul", "div"}
+LINEAR = {*MOVES, *SUMS, "mean", "reduce_mean", "Add", "Sub", "USub", "add", "add_n"} - {"l2_loss"}
 
 
 def only_moves(step: Step) -> bool:
@@ -29,6 +34,10 @@ def only_moves(step: Step) -> bool:
     if operation in ("Mult", "multiply") and len(step.parents) == 2:
         return any(set(np.unique(parent.value)) == {0, 1} for parent in step.parents)
     return operation in MOVES
+
+
+def applies_a_constant(step: Step) -> bool:
+    return step.written.operation in SCALINGS and sum(parent.varies for parent in step.parents) == 1
 
 
 def is_rounding(step: Step) -> bool:
@@ -47,8 +56,9 @@ def moves_into(step: Step) -> list[Step]:
 
 
 class Walk:
-    def __init__(self, own: Recording, other: Counterparts) -> None:
-        self.own, self.other = own, other
+    def __init__(self, own: Recording, other: Counterparts, slopes: Sequence[tuple[Array, bool]] = ()) -> None:
+        """`slopes` has some parameters' values, each with whether the two gradients by it agree."""
+        self.own, self.other, self.slopes = own, other, slopes
         self.looped = in_loops(own)
         self.is_matched = cache(self._is_matched)
 
@@ -83,10 +93,32 @@ class Walk:
     @cached_property
     def suspects(self) -> list[Step]:
         # What a loop's first turn rightly used is right, though later turns use it to no good.
+        # An array that is nearly constant would match whatever went before.
         turns = [step for step in self.own.steps if step.written in self.looped and step.value.size > 2 and step.varies]
+        turns = [step for step in turns if np.ptp(step.value) > size_of(step.value) / 4]
         vouched = ancestors(step for step in turns if not only_moves(step) and self.is_matched(step))
         left = [step for step in self.worked_out if step not in vouched and not self._is_on_another_route(step)]
+        for parameter, agrees in self.slopes:
+            bearing = self._bearing_on(parameter)
+            left = [step for step in left if (step in bearing) != agrees] or left
         return left or self.worked_out
+
+    @cached_property
+    def _tail(self) -> set[Step]:
+        """The last steps, which only add terms up. A fault in one term leaves the others' gradients alone."""
+        read_otherwise: set[Step] = set()
+        for step in reversed(self.own.steps):
+            if step in read_otherwise or not (step.written.operation in LINEAR or applies_a_constant(step)):
+                read_otherwise |= {step, *step.parents}
+        return set(self.own.steps) - read_otherwise
+
+    def _bearing_on(self, parameter: Array) -> set[Step]:
+        """The steps in which a fault would change the gradient by this parameter."""
+        after = {step for step in self.own.steps if step.is_given and np.array_equal(step.value, parameter)}
+        for step in self.own.steps:
+            if not after.isdisjoint(step.parents):
+                after.add(step)
+        return after | ancestors(after - self._tail)
 
     def _is_on_another_route(self, step: Step) -> bool:
         """The other has it with the opposite sign, or before a logarithm, or picks its entries later."""

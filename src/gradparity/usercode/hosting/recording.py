@@ -35,6 +35,7 @@ class Step:
     varies: bool  # it comes from real numbers that the code was given, and is no constant such as a mask
     is_given: bool = False  # an argument or a weight
     adjoint: Array | None = None
+    depth: int = 0  # the calls of the user's own helpers that it lies within
 
 
 @dataclass(frozen=True)
@@ -185,7 +186,9 @@ class _Run:
             value = None if type(thing) is float else _numbers(thing)
             if value is None:
                 return thing
-            self._add(Step(len(self.recording.steps), written, value, [], varies=True, is_given=True), thing)
+            sources = self._sources(value)
+            varies = all(source.varies for source in sources)
+            self._add(Step(len(self.recording.steps), written, value, sources, varies, is_given=not sources), thing)
         step = self.known[id(thing)][0]
         if not self.open:
             return thing
@@ -193,6 +196,14 @@ class _Run:
         thing = self._tapped(step, thing, partial(self._note_share, reading, step))
         reading.operands.append((step, thing))
         return thing
+
+    def _sources(self, value: Array) -> list[Step]:
+        """The step that this array is, or is a row of. A loop or `q, k, v = ...` makes it, with no expression."""
+        for step in (step for step in reversed(self.recording.steps) if not step.is_given and value.size > 1):
+            rows = step.value if step.value.shape[1:] == value.shape else [step.value]
+            if any(np.array_equal(row, value) for row in rows):
+                return [step]
+        return []
 
     def _note_share(self, reading: Reading, step: Step, g: Array) -> None:
         self.recording.shares.append(Share(reading, step, g))
@@ -212,6 +223,7 @@ class _Run:
         takes_only_a_shape = written.operation.endswith("_like") or written.operation.startswith("new_")
         varies = any(parent.varies for parent in parents) and not takes_only_a_shape
         step = Step(len(self.recording.steps), written, value, parents, varies)
+        step.depth = len({each.written.statement for each in self.open} - {written.statement})
         if step.index in self.swaps:
             step.value = self.swaps[step.index]
             bridge = bridges.bridge_of_tensor(thing)
