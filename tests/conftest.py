@@ -27,3 +27,14 @@ def pytest_configure(config):
 def no_terminal_width(monkeypatch):
     """Parallel workers are given a COLUMNS, and output would wrap differently in them."""
     monkeypatch.delenv("COLUMNS", raising=False)
+
+
+@pytest.fixture
+def one_thread():
+    """On tiny tensors, torch's threads only wait for the core that the other test worker has."""
+    torch = pytest.importorskip("torch")
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)

@@ -9,6 +9,7 @@ from gradparity.benchmarks.cases.marked import planted
 from gradparity.benchmarks.slips import loaded
 from tests.support.tensors import tensors
 
+pytestmark = pytest.mark.usefixtures("one_thread")
 SOURCES = {path.stem: path.read_text("utf-8") for path in sorted(Path(__file__).with_name("ops").iterdir())}
 SLIPS = [pytest.param(name, slip, id=f"{name}:{slip.line}") for name in SOURCES for slip in planted(SOURCES[name])]
 DOUBLED = [("torch_linear", 17), ("torch_library", 18), ("jax_vjp", 18), ("jax_jvp", 13), ("tensorflow_op", 10)]

@@ -16,7 +16,7 @@ from torch import nn  # noqa: E402
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def seeded(one_thread):
     with torch.random.fork_rng():
         torch.manual_seed(0)
         yield

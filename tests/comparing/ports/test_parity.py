@@ -15,6 +15,8 @@ require("torch")
 import torch  # noqa: E402
 from torch.nn import functional as F  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype("float32")
@@ -283,3 +285,24 @@ def test_the_command_asks_which_functions(tmp_path):
     asked = cli("parity", tmp_path / "two.py")
     assert (asked.returncode, "--functions" in asked.stderr) == (2, True)
     assert cli("parity", tmp_path / "two.py", "--functions", "old,new").stdout.startswith("AGREE")
+
+
+def attention(mask=lambda ones: ones.tril(), scale=0.5, heads=lambda x: x.transpose(0, 1)):
+    def in_torch(W, X):
+        q, k, v = (X @ W).reshape(5, 3, 2, 4).permute(1, 2, 0, 3)
+        scores = q @ k.mT * scale
+        visible = mask(torch.ones(5, 5, dtype=bool))
+        weights = scores.masked_fill(~visible, -1e9).softmax(-1)
+        merged = heads(weights @ v).reshape(5, 8)
+        return (merged @ W[:, :8].T).tanh()
+
+    return in_torch
+
+
+@pytest.mark.parametrize(
+    ("change", "starts"),
+    [({"mask": torch.triu}, "visible ="), ({"scale": 0.25}, "scores ="), ({"heads": lambda x: x}, "merged =")],
+)
+def test_a_fault_in_an_operand_is_found_at_the_operands_line(change, starts):
+    result = gp.parity({"torch": attention(), "new torch": attention(**change)}, normal(6, 24) / 3, normal(5, 6))
+    assert code_at(result.line).startswith(starts), result

@@ -10,7 +10,7 @@ import numpy as np
 from gradparity.backends.frameworks.quirks import QUIRKS, Quirk
 from gradparity.checking.diagnosis import factors
 from gradparity.checking.hosted import not_finite
-from gradparity.comparing.ports import customs, cuts
+from gradparity.comparing.ports import conventions, cuts
 from gradparity.comparing.ports.counterparts import Counterparts, are_close, ordered
 from gradparity.comparing.ports.gaps import Held, Scales
 from gradparity.comparing.ports.parting import Inquiry, Parting
@@ -67,7 +67,7 @@ def _of_values(scales: Scales, held: Held, tolerance: float) -> Account:
     there = Inquiry(other, own, partial(recorded, sides[1])).parting()
     found = Account(_written(here), _written(there))
     found.sentences = _first_part("values", scales, found)
-    differences = customs.differences(own.suspects[:2] + other.suspects[:2], ours, theirs)
+    differences = conventions.differences(own.suspects[:2] + other.suspects[:2], ours, theirs)
     for each in differences:
         found.sentences.append(f"There {sides[0].name} {each.ours}, and {sides[1].name} {each.theirs}.")
         found.quirks += [quirk for quirk in QUIRKS if quirk.name == each.topic]
@@ -97,7 +97,10 @@ def _facts(here: Parting, there: Parting, sides: tuple[Side, Side], tolerance: f
     """What the numbers show of the two steps, where no known convention does."""
     for parting, side, other in [(here, sides[0], sides[1]), (there, sides[1], sides[0])]:
         if parting.lacks is not None and parting.step.value.size > 1:
-            return [f"{side.name} has nothing for {other.name}'s {parting.lacks.quote()}."]
+            inputs = [step.written for step in parting.step.parents if step.varies and not step.is_given]
+            places = list(dict.fromkeys(each.place for each in [*inputs[:1], parting.written, parting.step.written]))
+            where = f", between {places[0]} and {places[-1]}" if len(places) > 1 else ""
+            return [f"{side.name} has nothing for {other.name}'s {parting.lacks.quote()}{where}."]
     if here.factor is not None:
         return [f"From there on, {sides[0].name}'s array is {factors.number(here.factor)} x {sides[1].name}'s."]
     if here.is_misplaced or there.is_misplaced:

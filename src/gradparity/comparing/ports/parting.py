@@ -9,15 +9,17 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
+from gradparity.comparing.ports import placing
 from gradparity.comparing.ports.counterparts import are_close, holds, joined, ordered, size_of
 from gradparity.comparing.ports.textbook import inner_values
-from gradparity.comparing.ports.walks import SUMS, Walk, applies_a_constant, is_rounding, moves_into, only_moves
+from gradparity.comparing.ports.walks import Walk, is_rounding, moves_into, only_moves
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.expressions import Written
-from gradparity.usercode.hosting.recording import Recording, Step, ancestors
+from gradparity.usercode.hosting.recording import Recording, Step
 
 MOST_TRIED, MOST_LAYOUTS, NEXT = 4, 6, 8  # values put in an operand's place; their layouts; the steps looked at after
 SPREADS = re.compile("var|std|moments")
@@ -41,25 +43,31 @@ class Inquiry:
     again: Callable[[Mapping[int, Array]], Recording]
 
     def parting(self) -> Parting | None:
-        own, theirs = self.own, self.theirs
-        if not own.suspects:  # all that it has, the other has too, so it stops short
-            if not own.own.outputs or not theirs.suspects:
+        suspects, outputs = self.own.suspects, self.own.recording.outputs
+        if not suspects:  # all that it has, the other has too, so it stops short
+            if not outputs or not self.theirs.suspects:
                 return None
-            return Parting(own.own.outputs[-1].written, own.own.outputs[-1], theirs.suspects[0].written)
-        scaled = list(itertools.takewhile(self._is_scaled, own.suspects))
-        if len(scaled) == len(own.suspects):
-            return Parting(self._cut_short(scaled[0]).written, scaled[0])
-        first = own.suspects[len(scaled)]
-        found = self._unread(first) or self._off_by_a_factor(first, scaled) or self._misplaced(first)
-        return found or self._lacking(first) or Parting(self._with_its_divisor(first).written, first)
+            return Parting(outputs[-1].written, outputs[-1], self.theirs.suspects[0].written)
+        scaled = list(itertools.takewhile(self._is_scaled, suspects))
+        if len(scaled) == len(suspects):
+            return Parting(placing.cut_short(self.own, scaled[0]).written, scaled[0])
+        first = suspects[len(scaled)]
+        tests = (
+            self._unread,
+            partial(self._off_by_a_factor, scaled),
+            self._misplaced,
+            self._wrong_constant,
+            self._lacking,
+        )
+        for test in tests:
+            found = test(first)
+            if found is not None:
+                return found
+        return Parting(placing.with_its_divisor(self.own, first).written, first)
 
     def _is_scaled(self, step: Step) -> bool:
         """The other may apply the same factor sooner or later. No one makes a variance's divisor good later."""
-        return not SPREADS.search(step.written.operation) and bool(self._multiples(step))
-
-    def _multiples(self, step: Step) -> list[tuple[float, Step]]:
-        turns = [each for each in self.own.own.steps if each.written is step.written]
-        return list(self.own.other.multiples(step.value)) or list(self.own.other.multiples(joined(turns)))
+        return not SPREADS.search(step.written.operation) and bool(self.own.multiples(step))
 
     def _mends(self, first: Step, operand: Step, value: Array) -> bool:
         """With this value in the operand's place, does the first suspect, or a step soon after, have a counterpart?"""
@@ -67,61 +75,45 @@ class Inquiry:
             steps = self.again({operand.index: value}).steps
             after = [step for step in self.own.worked_out if step.index >= first.index][:NEXT]
             new = [steps[step.index] for step in after]
+            if any(a.written is not b.written for a, b in zip(after, new, strict=True)):  # the run took another course
+                return False
             if are_close(ordered(new[0].value), ordered(value), 0):  # it now does nothing, as relu after relu
                 return False
             found = [step for step in new if _is_telling(step) and self.own.is_matched(step)]
             # One value inside a library's call may be met by chance.
-            return len(found) > 1 or any(not self._is_only_inside_a_call(step) for step in found)
+            return len(found) > 1 or any(not self.own.is_only_inside_a_call(step) for step in found)
         return False
 
     def _unread(self, first: Step) -> Parting | None:
-        """The other's first suspect adds an argument, such as a bias, that this function never reads."""
-        if not self.theirs.suspects:
-            return None
-        extra, given = self.theirs.suspects[0], [step.value for step in self.own.own.steps if step.is_given]
-        biases = [step.value for step in moves_into(extra) if step.is_given and step.value.ndim == 1]
-        unread = [bias for bias in biases if not any(np.array_equal(bias, value) for value in given)]
-        if not unread or any(step.is_given and step.value.shape == unread[0].shape for step in first.parents):
+        """One of the other's first suspects adds an argument, such as a bias, that this function never reads."""
+        given = [step.value for step in self.own.recording.steps if step.is_given]
+        biases = [(step, each) for step in self.theirs.suspects[:2] for each in moves_into(step) if each.is_given]
+        unread = [(step, b.value) for step, b in biases if not any(np.array_equal(b.value, each) for each in given)]
+        extra, bias = next((pair for pair in unread if pair[1].ndim == 1), (first, None))
+        if bias is None or any(step.is_given and step.value.shape == bias.shape for step in first.parents):
             return None  # or else the first suspect itself reads another in its place
-        before = [step.value for step in extra.parents if not step.is_given] + list(inner_values(extra))
+        read = list(extra.parents)
+        read += [each for parent in extra.parents if parent in self.theirs.suspects for each in parent.parents]
+        before = [step.value for step in read if not step.is_given] + list(inner_values(extra))
         made = [step for step in moves_into(first) if not step.is_given and _is_among(step.value, before)]
-        return Parting(_maker(made[0]).written, first, lacks=extra.written) if made else None
+        if not made:
+            return None
+        last = max(made, key=lambda step: step.index)
+        return Parting(placing.maker(last).written, first, lacks=extra.written)
 
-    def _off_by_a_factor(self, first: Step, scaled: list[Step]) -> Parting | None:
-        """Then the step to name is the last on the way that applies a constant, or that could have."""
+    def _off_by_a_factor(self, scaled: list[Step], first: Step) -> Parting | None:
         # In a product either operand could make a factor good, so those that have no counterpart come first.
         for operand in sorted((each for each in moves_into(first) if not each.is_given), key=self.own.is_matched):
-            found = {round(c, 9): (c, step) for c, step in self._multiples(operand) if abs(abs(c) - 1) > 1e-5}
+            found = {
+                round(abs(c), 9): (abs(c), step) for c, step in self.own.multiples(operand) if abs(abs(c) - 1) > 1e-5
+            }
             for c, counterpart in list(found.values())[:MOST_TRIED]:
                 if self._mends(first, operand, operand.value / c):
-                    return Parting(self._scaling(first, _way_to(operand, scaled), counterpart, c), first, factor=c)
+                    way = placing.way_to(operand, scaled)
+                    return Parting(
+                        placing.of_a_factor(self.own, self.theirs, first, way, counterpart, c), first, factor=c
+                    )
         return None
-
-    def _scaling(self, first: Step, way: list[Step], counterpart: Step, c: float) -> Written:
-        """The last step on the way whose constant the other function lacks. Or else where a constant is missing."""
-        theirs = [_constant(step) for step in self.theirs.own.steps if applies_a_constant(step)]
-        for step in way:
-            is_odd = applies_a_constant(step) and not np.isclose(theirs, _constant(step), rtol=1e-6, atol=0).any()
-            if is_odd or step.written.operation == "=":
-                return step.written
-        if self.own.is_matched(way[0]):
-            return self._where_it_belongs(first, way[0], counterpart)
-        for operand in (each for each in moves_into(way[-1]) if not each.is_given):
-            scaled = [step for factor, step in self._multiples(operand) if np.isclose(factor, c) and step.parents]
-            if scaled and applies_a_constant(scaled[0]):
-                return self._where_it_belongs(way[-1], operand, scaled[0])
-        return self._cut_short(way[-1]).written
-
-    def _cut_short(self, step: Step) -> Step:
-        """Its operand, if that is a sum which the other has only inside a mean. Or else the step itself."""
-        for operand in (each for each in moves_into(step) if each.written.operation in SUMS):
-            if self._is_only_inside_a_call(operand):
-                return operand
-        return _maker(step)
-
-    def _is_only_inside_a_call(self, step: Step) -> bool:
-        twins = self.own.other.of(step.value)
-        return bool(twins) and not any(twin.parents or twin.is_given for twin in twins)
 
     def _misplaced(self, first: Step) -> Parting | None:
         """A reshape that should have been a transpose, or the wrong slice: the other has the array as it should be."""
@@ -133,12 +125,29 @@ class Inquiry:
                 sources = ordered(joined([operand, *moves_into(operand)]))
                 picks = [value for value in wanted if holds(sources, ordered(value), tolerance * size_of(value))]
                 alike = [value.reshape(shape) for value in picks if value.size == operand.value.size]
+                alike = [value for value in alike if not are_close(value, operand.value, tolerance)]
             else:
                 twins = [step.value for step in self.own.other.of(operand.value)]
                 alike = [value for value in twins if value.shape == shape]
             if not any(are_close(value, operand.value, tolerance) for value in alike):
                 if any(self._mends(first, operand, value) for value in alike[:MOST_TRIED]):
                     return Parting(operand.written, first, is_misplaced=True)
+        return None
+
+    def _wrong_constant(self, first: Step) -> Parting | None:
+        """A mask or a table from another line, where its mirror image or one of the other's mends the rest."""
+        fixed = [parent for parent in first.parents if not parent.varies]
+        fixed += [parent for step in fixed for parent in step.parents if not parent.varies]
+        theirs = [step.value for step in self.theirs.recording.steps if not step.varies]
+        for constant in (step for step in fixed if not step.is_given and step.value.size > 1):
+            value = constant.value
+            if constant.written.statement != first.written.statement:
+                others = [each.reshape(value.shape) for each in theirs if each.size == value.size][-MOST_TRIED:]
+                if value.ndim > 1 and value.shape[-1] == value.shape[-2]:
+                    others += [value.swapaxes(-1, -2), np.broadcast_to(np.tri(value.shape[-1]), value.shape)]
+                others += [1 - each for each in others if set(np.unique(each)) == {0, 1}]
+                if any(self._mends(first, constant, each) for each in others if not np.allclose(each, value)):
+                    return Parting(constant.written, first)
         return None
 
     def _lacking(self, first: Step) -> Parting | None:
@@ -151,41 +160,9 @@ class Inquiry:
                 twins = self.own.other.of(operand.value)
                 layouts = () if operand.is_given else _layouts(extra.value, operand, twins)
                 if any(self._mends(first, operand, value) for value in layouts):
-                    return Parting(self._where_it_belongs(first, operand, extra), first, lacks=extra.written)
+                    written = placing.of_what_is_missing(self.own, self.theirs, first, operand, extra)
+                    return Parting(written, first, lacks=extra.written)
         return None
-
-    def _where_it_belongs(self, first: Step, operand: Step, extra: Step) -> Written:
-        """Between the operand and its reader. The other's source tells which of the two statements should have it."""
-        maker = _maker(operand)
-        if maker.depth != first.depth:  # a helper serves other calls too, so the caller's line is the likelier
-            return min(first, maker, key=lambda step: step.depth).written
-        readers = [step for step in self.own.own.steps if operand in step.parents and not only_moves(step)]
-        if any(map(self.own.is_matched, readers)):  # another step needs it as it is
-            return first.written
-        statement, twins = extra.written.statement, self.own.other.of(operand.value)
-        is_made_there = any(twin.written.statement == statement for twin in twins if twin.parents)
-        if not extra.parents:  # it is inside a library's call, which also reads it
-            is_read_there = any(twin.parents for twin in twins)
-        else:
-            is_read_there = any(step.written.statement == statement for step in self.theirs.readers(extra))
-        is_a_gap = operand.written.operation == "="
-        if is_read_there and not is_made_there and not is_a_gap:
-            return first.written
-        has_its_own_line = (
-            operand.written.statement != first.written.statement and operand.written not in self.own.looped
-        )
-        return operand.written if has_its_own_line else maker.written
-
-    def _with_its_divisor(self, step: Step) -> Step:
-        """A sum that is then divided is a mean, and only the whole can be held against the other's."""
-        end, is_a_sum = step, step.written.operation in {*SUMS, "Add", "Sub"}
-        while is_a_sum and end.value.size == 1 and (readers := self.own.readers(end)) and len(readers) == 1:
-            if applies_a_constant(readers[0]):
-                return readers[0]
-            if readers[0].written is not end.written and readers[0].written not in self.own.looped:
-                break
-            end = readers[0]
-        return step
 
 
 def _is_telling(step: Step) -> bool:
@@ -193,33 +170,10 @@ def _is_telling(step: Step) -> bool:
     return (step.value.size == 1 or len(np.unique(step.value)) > 2) and not is_rounding(step)
 
 
-def _constant(step: Step) -> float:
-    (operand,) = (parent for parent in step.parents if parent.varies)
-    return size_of(step.value) / (size_of(operand.value) or np.nan)
-
-
-def _way_to(operand: Step, scaled: list[Step]) -> list[Step]:
-    """Back from the operand, through the steps that are only off by a factor."""
-    way = [operand]
-    while earlier := [parent for parent in way[-1].parents if not ancestors([parent]).isdisjoint(scaled)]:
-        way.append(earlier[0])
-    return way
-
-
-def _maker(step: Step) -> Step:
-    """The step that worked these numbers out, or a bare assignment since."""
-    while (
-        only_moves(step) and step.written.operation != "=" and len(step.parents) == 1 and not step.parents[0].is_given
-    ):
-        step = step.parents[0]
-    return step
-
-
 def _is_among(value: Array, arrays: list[Array]) -> bool:
     """Either may be a piece of the other, so one shared number is all that is asked."""
-    return any(
-        np.isclose(a, b.max(), rtol=1e-7, atol=0).any() for each in arrays for a, b in [(each, value), (value, each)]
-    )
+    pairs = [pair for each in arrays for pair in [(each, value), (value, each)]]
+    return any(np.isclose(a, b.max(), rtol=1e-7, atol=0).any() for a, b in pairs)
 
 
 def _layouts(value: Array, operand: Step, twins: list[Step]) -> Iterator[Array]:

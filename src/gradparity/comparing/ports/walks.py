@@ -9,7 +9,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from gradparity.comparing.ports.counterparts import Counterparts, in_loops, ordered, size_of
+from gradparity.comparing.ports.counterparts import Counterparts, in_loops, joined, ordered, size_of
 from gradparity.shared.types import Array
 from gradparity.usercode.hosting.recording import Recording, Step, ancestors
 
@@ -50,16 +50,16 @@ def moves_into(step: Step) -> list[Step]:
     """Its operands, and what they were only moved from."""
     found = [parent for parent in step.parents if parent.varies]
     for each in found:  # it grows as we go
-        if only_moves(each) and len(found) < 12:
+        if (only_moves(each) or each.written.operation == "USub") and len(found) < 12:
             found += [parent for parent in each.parents if parent.varies and parent not in found]
     return found
 
 
 class Walk:
-    def __init__(self, own: Recording, other: Counterparts, slopes: Sequence[tuple[Array, bool]] = ()) -> None:
+    def __init__(self, recording: Recording, other: Counterparts, slopes: Sequence[tuple[Array, bool]] = ()) -> None:
         """`slopes` has some parameters' values, each with whether the two gradients by it agree."""
-        self.own, self.other, self.slopes = own, other, slopes
-        self.looped = in_loops(own)
+        self.recording, self.other, self.slopes = recording, other, slopes
+        self.looped = in_loops(recording)
         self.is_matched = cache(self._is_matched)
 
     def _is_matched(self, step: Step) -> bool:
@@ -75,13 +75,22 @@ class Walk:
     @cached_property
     def parted(self) -> list[Step]:
         """In the order in which they ran."""
-        found = {step for step in self.own.outputs if not self.is_matched(step)}
+        found = {step for step in self.recording.outputs if not self.is_matched(step)}
         waiting = list(found)
         while waiting:
             new = {step for step in waiting.pop().parents if step not in found and not self.is_matched(step)}
             found |= new
             waiting += new
         return sorted(found, key=lambda step: step.index)
+
+    def multiples(self, step: Step) -> list[tuple[float, Step]]:
+        """The other's steps of which it is a multiple, alone or with its other turns."""
+        turns = [each for each in self.recording.steps if each.written is step.written]
+        return list(self.other.multiples(step.value)) or list(self.other.multiples(joined(turns)))
+
+    def is_only_inside_a_call(self, step: Step) -> bool:
+        twins = self.other.of(step.value)
+        return bool(twins) and not any(twin.parents or twin.is_given for twin in twins)
 
     def readers(self, step: Step) -> list[Step]:
         return [each for each in self.parted if step in each.parents]
@@ -94,7 +103,9 @@ class Walk:
     def suspects(self) -> list[Step]:
         # What a loop's first turn rightly used is right, though later turns use it to no good.
         # An array that is nearly constant would match whatever went before.
-        turns = [step for step in self.own.steps if step.written in self.looped and step.value.size > 2 and step.varies]
+        turns = [
+            step for step in self.recording.steps if step.written in self.looped and step.value.size > 2 and step.varies
+        ]
         turns = [step for step in turns if np.ptp(step.value) > size_of(step.value) / 4]
         vouched = ancestors(step for step in turns if not only_moves(step) and self.is_matched(step))
         left = [step for step in self.worked_out if step not in vouched and not self._is_on_another_route(step)]
@@ -107,15 +118,15 @@ class Walk:
     def _tail(self) -> set[Step]:
         """The last steps, which only add terms up. A fault in one term leaves the others' gradients alone."""
         read_otherwise: set[Step] = set()
-        for step in reversed(self.own.steps):
+        for step in reversed(self.recording.steps):
             if step in read_otherwise or not (step.written.operation in LINEAR or applies_a_constant(step)):
                 read_otherwise |= {step, *step.parents}
-        return set(self.own.steps) - read_otherwise
+        return set(self.recording.steps) - read_otherwise
 
     def _bearing_on(self, parameter: Array) -> set[Step]:
         """The steps in which a fault would change the gradient by this parameter."""
-        after = {step for step in self.own.steps if step.is_given and np.array_equal(step.value, parameter)}
-        for step in self.own.steps:
+        after = {step for step in self.recording.steps if step.is_given and np.array_equal(step.value, parameter)}
+        for step in self.recording.steps:
             if not after.isdisjoint(step.parents):
                 after.add(step)
         return after | ancestors(after - self._tail)

@@ -22,6 +22,7 @@ class Written:
     statement: int  # the line on which its statement starts
     text: str
     operation: str  # the name of the function that it calls, or of its operator; "" if it only reads
+    is_returned: bool = False  # it is part of what a function hands back
 
     @property
     def place(self) -> str:
@@ -37,6 +38,7 @@ class Reporter(ast.NodeTransformer):
 
     def __init__(self, file: str, written: list[Written]) -> None:
         self.file, self.written, self.statement = file, written, 0
+        self.is_returned = False
 
     def rewrite(self, definition: Definition) -> None:
         self.statement = definition.lineno
@@ -47,11 +49,13 @@ class Reporter(ast.NodeTransformer):
             return node
         if isinstance(node, ast.stmt):
             self.statement = node.lineno
+        if isinstance(node, ast.stmt | ast.Lambda):
+            self.is_returned = isinstance(node, ast.Return | ast.Lambda)
         visited: ast.AST | list[ast.stmt] = super().visit(node)
         return visited
 
     def _number(self, node: ast.AST, line: int, operation: str) -> ast.Constant:
-        self.written.append(Written(self.file, line, self.statement, ast.unparse(node), operation))
+        self.written.append(Written(self.file, line, self.statement, ast.unparse(node), operation, self.is_returned))
         return ast.Constant(len(self.written) - 1)
 
     def _reported(self, node: ast.expr, number: ast.Constant) -> ast.expr:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends import bridges
-from gradparity.backends.bridges.bridge import Bridge
+from gradparity.backends.bridges.bridge import EPSILONS, Bridge
 from gradparity.shared.sites import is_within
 from gradparity.shared.tracing.copying import Copier
 from gradparity.shared.types import Array
 from gradparity.usercode import recompiling
+from gradparity.usercode.hosting import nests
 from gradparity.usercode.hosting.expressions import Reporter, Written
 from gradparity.usercode.hosting.observation import profiled
 
@@ -159,7 +160,7 @@ class _Run:
     def hidden(self, thing: object) -> None:
         if not self.is_busy and id(thing) not in self.seen_inside and self.numbers < MOST_NUMBERS / 2:
             self.is_busy = True
-            value = None if isinstance(thing, float) else _numbers(thing)
+            value = None if isinstance(thing, float) or _is_a_mask(thing) else _numbers(thing)
             self.is_busy = False
             if value is not None:
                 self.seen_inside[id(thing)] = thing
@@ -177,6 +178,8 @@ class _Run:
             if not isinstance(thing, tuple | list):
                 return act(thing)
             parts = [act(part) for part in thing]
+            if self.swaps and isinstance(thing, list):
+                thing[:] = parts
             return tuple(parts) if type(thing) is tuple else thing
         finally:
             self.is_busy = False
@@ -187,10 +190,11 @@ class _Run:
             if value is None:
                 return thing
             sources = self._sources(value)
-            varies = all(source.varies for source in sources)
+            varies = all(source.varies for source in sources) and not _is_a_mask(thing)
             self._add(Step(len(self.recording.steps), written, value, sources, varies, is_given=not sources), thing)
         step = self.known[id(thing)][0]
-        if not self.open:
+        # A function that vmap or scan calls is worked out within their expression, which reads only what it returns.
+        if not self.open or not (written.is_returned or written.statement == self.open[-1].written.statement):
             return thing
         reading = self.open[-1]
         thing = self._tapped(step, thing, partial(self._note_share, reading, step))
@@ -221,13 +225,15 @@ class _Run:
         if not parents and not written.operation:
             return thing  # it is fetched from outside, and becomes a step when it is read
         takes_only_a_shape = written.operation.endswith("_like") or written.operation.startswith("new_")
-        varies = any(parent.varies for parent in parents) and not takes_only_a_shape
+        varies = any(parent.varies for parent in parents) and not takes_only_a_shape and not _is_a_mask(thing)
         step = Step(len(self.recording.steps), written, value, parents, varies)
         step.depth = len({each.written.statement for each in self.open} - {written.statement})
         if step.index in self.swaps:
             step.value = self.swaps[step.index]
             bridge = bridges.bridge_of_tensor(thing)
-            thing = step.value.copy() if bridge is None else bridge.in_place_of(thing, step.value)
+            thing = (
+                step.value.astype(np.asarray(thing).dtype) if bridge is None else bridge.in_place_of(thing, step.value)
+            )
         reading.result = step
         self._add(step, thing)
         return self._tapped(step, thing, partial(setattr, step, "adjoint"))
@@ -240,19 +246,23 @@ class _Run:
         self.known[id(thing)] = step, thing
 
     def _tapped(self, step: Step, thing: object, note: Callable[[Array], None]) -> object:
-        bridge = bridges.bridge_of_tensor(thing) if self.taps else None
+        bridge = bridges.bridge_of_tensor(thing) if self.taps and not _is_a_mask(thing) else None
         tapped = thing if bridge is None else bridge.tapped(thing, note)
         self.known[id(tapped)] = step, tapped
         return tapped
 
 
+def _is_a_mask(thing: object) -> bool:
+    return nests.precision_of(thing) == "bool"
+
+
 def _numbers(thing: Any) -> Array | None:
-    """A copy of the real numbers that this is, if it is any."""
-    if isinstance(thing, float | np.floating | np.ndarray):
-        return np.array(thing, float) if np.asarray(thing).dtype.kind == "f" and np.size(thing) else None
+    """A copy of the real numbers that this is, if it is any. A mask counts, as zeros and ones."""
     bridge = bridges.bridge_of_tensor(thing)
+    if not (isinstance(thing, float) or nests.precision_of(thing) in EPSILONS or _is_a_mask(thing)):
+        return None
     try:
-        array = bridge.array(thing) if bridge is not None and bridge.is_real(thing) else None
+        array = np.array(thing if bridge is None else bridge.array(thing), float)
     except Exception:  # a compiler's placeholder has no numbers
         return None
-    return array.astype(float) if array is not None and array.size else None
+    return array if array.size else None
