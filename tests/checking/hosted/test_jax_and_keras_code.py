@@ -1,10 +1,14 @@
 """What is particular to code in JAX, and in TensorFlow and Keras."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import gradparity as gp
 from tests.support.installed import require
+from tests.support.processes import cli
 
 require("jax", "tensorflow")
 import jax  # noqa: E402
@@ -125,3 +129,10 @@ def test_rounding_inside_a_library_is_no_mistake():
     rounded = keras.layers.Lambda(keras.ops.cast, arguments={"dtype": "float16"}, autocast=False)
     rounded(tf.constant(X))
     assert gp.check(rounded, None, tf.constant(X)).verdict == "correct"
+
+
+def test_the_command_takes_a_custom_op_and_not_its_parts(tmp_path):
+    shutil.copy(Path(__file__).with_name("ops") / "jax_vjp.txt", tmp_path / "op.py")
+    done = cli("check", tmp_path / "op.py", "--at", "{'W': jnp.eye(2), 'b': jnp.ones(2)}, jnp.ones((3, 2))")
+    assert done.returncode == 0, done.stderr
+    assert "the backward pass of `dense`" in done.stdout

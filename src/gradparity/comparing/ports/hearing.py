@@ -83,9 +83,8 @@ class Hearing:
     def _port(self, side: Side) -> Port:
         scales, samples = Scales(self.lineup, side, self.seed), self.samples
         if self.lineup.host.is_wide:
-            scales.as_written = {
-                held.sample.name: held.pair for held in self.as_written.get(side.name, ()) if held.pair
-            }
+            written = self.as_written.get(side.name, ())
+            scales.as_written = {held.sample.name: held.pair for held in written if held.pair}
         own = scales.held(samples[0])
         assert own is not None
         if own.fails and not own.mismatch and all(map(_is_lost_in_both, own.failures())):
@@ -119,7 +118,7 @@ class Hearing:
         found = Port("disagree", " ".join([*account.sentences, numbers]), [], *excerpts, account.quirks)
         found.point = first.sample.values
         if first.sample.name != OWN:
-            found.notes.append(f"At {OWN} the two agree, to their tolerance.")
+            found.notes.append(f"At {OWN} the two agree, but for rounding or a kink.")
         return found
 
     def _train(self, scales: Scales, port: Port, start: Sample) -> None:

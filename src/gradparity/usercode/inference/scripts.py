@@ -110,11 +110,8 @@ def _takes(function: Function) -> list[inspect.Parameter]:
     entry = _entry(function)
     if entry is None or entry.arguments is None:
         return calls.named(functions_of(function, None)[0])
-    optional = [
-        p.name
-        for p in calls.named(getattr(function, "forward", getattr(function, "call", len)))
-        if p.default is not p.empty
-    ]
+    method = getattr(function, "forward", None) or getattr(function, "call", function)
+    optional = [p.name for p in calls.named(method) if p.default is not p.empty]
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
     return [inspect.Parameter(name, kind) for name in entry.arguments if name not in optional]
 
@@ -123,17 +120,24 @@ def arguments_for(function: Function, scope: Scope, where: Where) -> tuple[list[
     return _arguments(scope, _takes(function), where)
 
 
-def _find(scope: Scope, where: Where) -> Script:
+def _candidates(scope: Scope) -> tuple[dict[str, Function], list[str]]:
+    """The file's functions, less the parts of its custom ops; and the names of its layers, or else of those ops."""
     own = {name: thing for name, thing in scope.items() if _is_from(scope, thing)}
-    entries = {name: entry for name, thing in own.items() for entry in filter(None, [_entry(thing)])}
-    # The forward and backward parts of a custom op are checked with it.
-    ops = [own[name] for name, entry in entries.items() if entry.is_custom]
-    parts = [part for op in ops for bridge in filter(None, [bridges.bridge_of(op)]) for part in bridge.parts(op)]
-    functions = {
-        n: f for n, f in own.items() if inspect.isfunction(inspect.unwrap(f)) and not any(f is p for p in parts)
-    }
-    whole = [name for name, entry in entries.items() if not entry.is_custom] or list(entries)
-    loss_name = _loss_name(scope, list(functions), whole, where.path.name) if where.loss is None else where.loss
+    layers, ops, parts = [], [], set()
+    for name, thing in own.items():
+        entry, bridge = _entry(thing), bridges.bridge_of(thing)
+        if entry is not None and not entry.is_custom:
+            layers.append(name)
+        elif entry is not None:
+            ops.append(name)
+            parts |= set(map(id, bridge.parts(thing) if bridge else ()))
+    functions = {name: f for name, f in own.items() if inspect.isfunction(inspect.unwrap(f)) and id(f) not in parts}
+    return functions, layers or ops
+
+
+def _find(scope: Scope, where: Where) -> Script:
+    functions, layers = _candidates(scope)
+    loss_name = _loss_name(scope, list(functions), layers, where.path.name) if where.loss is None else where.loss
     loss = evaluated("--loss", loss_name, scope)
     takes = _takes(loss)  # type: ignore[arg-type]
     grad = None
