@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -107,13 +108,14 @@ class Scales:
     def outputs(self, side: Side, sample: Sample) -> list[Array]:
         return self.lineup.cleanly(lambda: side.outputs(sample.values))
 
-    def evaluated(self, side: Side, sample: Sample, upstreams: Sequence[Array]) -> Evaluation:
-        def slopes() -> Slopes:
-            return self.lineup.cleanly(lambda: side.gradient(sample.values, upstreams))
-
+    def slopes(self, side: Side, sample: Sample, upstreams: Sequence[Array]) -> Slopes:
         if not self.lineup.varying:
-            return Evaluation(self.outputs(side, sample))
-        return Evaluation(self.outputs(side, sample), calls.shown_to_user(f"The backward pass of {side.name}", slopes))
+            return Slopes([])
+        run = partial(self.lineup.cleanly, lambda: side.gradient(sample.values, upstreams))
+        return calls.shown_to_user(f"The backward pass of {side.name}", run)
+
+    def evaluated(self, side: Side, sample: Sample, upstreams: Sequence[Array]) -> Evaluation:
+        return Evaluation(self.outputs(side, sample), self.slopes(side, sample, upstreams))
 
     def plainly(self, sample: Sample) -> Held | None:
         """With the least tolerance. None at a point of ours that lies outside the domain of either function."""
@@ -124,7 +126,8 @@ class Scales:
             mismatch = self._mismatch(expected, got)
             if mismatch:
                 return Held(sample, [], mismatch)
-            pair = [self.evaluated(side, sample, self.upstreams(expected)) for side in (self.reference, self.port)]
+            upstreams, sides = self.upstreams(expected), [(self.reference, expected), (self.port, got)]
+            pair = [Evaluation(outputs, self.slopes(side, sample, upstreams)) for side, outputs in sides]
         except Exception:
             if sample.name == OWN:
                 raise

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradparity.backends.bridges.bridge import Bridge
 from gradparity.checking.oracles.differences import FINE, Line, noise
+from gradparity.comparing.ports.spread import typical_size
 from gradparity.shared.autodiff import reverse
 from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError
@@ -216,7 +217,9 @@ class NumpySide(Side):
     def _confirms(self, arrays: list[Array], point: Point, upstreams: Sequence[Array]) -> bool:
         """The tracer is ours, and could be wrong. One slope in a random direction shows whether it is."""
         rng = np.random.default_rng(0)
-        direction = {name: _size(point[name]) * rng.standard_normal(np.shape(point[name])) for name in self.varying}
+        direction = {
+            name: typical_size(point[name]) * rng.standard_normal(np.shape(point[name])) for name in self.varying
+        }
         terms = np.concatenate([np.ravel(g * v) for g, v in zip(arrays, direction.values(), strict=True)])
         slope = self._line(point, upstreams, direction).slope()
         return bool(abs(terms.sum() - slope.value) <= 8 * slope.error + 1e-7 * np.linalg.norm(terms))
@@ -224,7 +227,7 @@ class NumpySide(Side):
     def _by_differences(self, point: Point, upstreams: Sequence[Array]) -> Slopes:
         rng, found = np.random.default_rng(0), Slopes([])
         for name in self.varying:
-            shape, size = np.shape(point[name]), _size(point[name])
+            shape, size = np.shape(point[name]), typical_size(point[name])
             slopes, errors = np.zeros(shape), np.full(shape, np.inf)
             for i in rng.permutation(slopes.size)[:MOST_DIFFERENCED]:
                 v = np.zeros(shape)
@@ -247,10 +250,6 @@ class NumpySide(Side):
             for step in recording.steps:
                 step.adjoint = by_value.get(step.value.tobytes())
         return recording
-
-
-def _size(value: Array) -> float:
-    return float(np.abs(value).mean()) or 0.1
 
 
 def _real(name: str, result: object) -> Array:

@@ -53,7 +53,7 @@ def beside(sample: Sample, varying: Sequence[str], share: float, seed: int) -> S
     rng, moved = np.random.default_rng(seed), {}
     for name in varying:
         value = sample.values[name]
-        moved[name] = _like(value, value + share * _size(value) * rng.standard_normal(np.shape(value)))
+        moved[name] = _like(value, value + share * typical_size(value) * rng.standard_normal(np.shape(value)))
     return Sample(sample.name, sample.values | moved)
 
 
@@ -65,7 +65,7 @@ def rounded(sample: Sample, real: Sequence[str], share: float, seed: int) -> Sam
     return Sample(sample.name, values | moved)
 
 
-def _size(value: Array) -> float:
+def typical_size(value: Array) -> float:
     return float(np.abs(value).mean()) or 0.1
 
 
@@ -79,7 +79,7 @@ def _moved(value: Any, size: float, noise: float, rng: np.random.Generator) -> A
     if _has_one_sign(value):
         largest = 1 if np.abs(value).max() <= 1 else 1 + noise
         return _like(value, value * min(size, largest) * rng.uniform(1 - noise / 2, largest, shape))
-    return _like(value, size * ((1 - noise) * value + noise * _size(value) * rng.standard_normal(shape)))
+    return _like(value, size * ((1 - noise) * value + noise * typical_size(value) * rng.standard_normal(shape)))
 
 
 def _is_constrained(value: Array) -> bool:
