@@ -232,3 +232,8 @@ def test_code_that_has_no_twin_is_judged_against_its_rounding(dtype, factor, ver
     report = gp.check(custom, None, torch.randn(size).to(dtype), fix=False)
     assert report.verdict == verdict, report
     assert "does not run the same in float64" in report.notes[-1]
+
+
+def test_an_input_that_is_called_y_is_not_taken_for_data():
+    with pytest.raises(gp.InputError, match="The gradient of y is None"):
+        gp.check(lambda x, y: NoSecond.apply(x, y), None, torch.randn(3), torch.randn(3))

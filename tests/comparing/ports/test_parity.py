@@ -306,3 +306,14 @@ def attention(mask=lambda ones: ones.tril(), scale=0.5, heads=lambda x: x.transp
 def test_a_fault_in_an_operand_is_found_at_the_operands_line(change, starts):
     result = gp.parity({"torch": attention(), "new torch": attention(**change)}, normal(6, 24) / 3, normal(5, 6))
     assert code_at(result.line).startswith(starts), result
+
+
+@pytest.mark.parametrize("nothing", [lambda x: None, lambda x: x[:0]], ids=["none", "empty"])
+def test_functions_that_return_no_numbers_do_not_agree(nothing):
+    with pytest.raises(gp.InputError, match="returns no numbers"):
+        gp.parity({"numpy a": nothing, "numpy b": nothing}, normal(3))
+
+
+def test_an_input_that_is_called_y_has_its_gradient_compared():
+    sides = {"torch a": lambda x, y: x @ y, "torch b": lambda x, y: x @ y.detach()}
+    assert gp.parity(sides, normal(9), normal(9, seed=1)).verdict == "disagree"

@@ -11,9 +11,10 @@ import numpy as np
 from gradparity.backends import bridges
 from gradparity.backends.bridges.bridge import Entry
 from gradparity.comparing.ports.sides import FrameworkSide, NumpySide, Side, is_number
+from gradparity.comparing.ports.spread import is_a_label
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
-from gradparity.shared.types import Function
+from gradparity.shared.types import Array, Function
 from gradparity.usercode import calls
 from gradparity.usercode.calls import Call, Result
 from gradparity.usercode.hosting import choosing, nests
@@ -83,7 +84,7 @@ class Lineup(Stage):
             return list(dict.fromkeys(name for group in wrt for name in choosing.named(group, self.real, arguments)))
         finite = [name for name in self.real if np.isfinite(self.values[name]).all()]
         arrays = [name for name in finite if name not in arguments or not isinstance(self.values[name], float)]
-        return [name for name in arrays or finite if not names.DATA.fullmatch(name)] or arrays or finite
+        return [name for name in arrays or finite if not is_a_label(name, self.values[name])] or arrays or finite
 
     def given_precisions(self) -> list[str | None]:
         return self._given
@@ -93,9 +94,11 @@ class Lineup(Stage):
         for side in self.sides:
             side.keys = self.sides[0].keys
             results.append(self._at_first(side, values))
+            if not any(output.size for output in results[-1]):
+                raise InputError(f"{side.name} returns no numbers, so there is nothing to compare.")
         return results
 
-    def _at_first(self, side: Side, values: dict[str, Any]) -> object:
+    def _at_first(self, side: Side, values: dict[str, Any]) -> list[Array]:
         try:
             return calls.shown_to_user(side.name, lambda: side.outputs(values))
         except InputError as error:

@@ -38,13 +38,16 @@ def samples(values: dict[str, Any], real: Sequence[str], varying: Sequence[str],
         yield Sample(OTHER_SIGNS, values | turned)
 
 
+def is_a_label(name: str, value: Any) -> bool:
+    """Or a mask or a probability. Its name alone does not tell: a `y` of both signs may be any input."""
+    return bool(names.DATA.fullmatch(name)) and _has_one_sign(value)
+
+
 def movable(values: dict[str, Any], real: Sequence[str], varying: Sequence[str]) -> list[str]:
     """The parameters, and data of many values. Labels, masks and probabilities stay as they are."""
 
-    def is_a_signal(name: str) -> bool:
-        return _is_varied(values[name]) and not (_has_one_sign(values[name]) and names.DATA.fullmatch(name))
-
-    free = [name for name in real if name in varying or is_a_signal(name)]
+    signals = [name for name in real if _is_varied(values[name]) and not is_a_label(name, values[name])]
+    free = [name for name in real if name in varying or name in signals]
     return [name for name in free if not _is_constrained(np.asarray(values[name]))]
 
 

@@ -90,7 +90,7 @@ def with_gradients(stage: OwnStage, choice: Choice, sure: set[str]) -> Choice:
     choice.missing = [name for name in without if _has_a_slope(stage, function, name)]
     open_ = [name for name in without if name not in sure]
     unused = [name for name in open_ if name not in choice.missing]
-    data = [n for n in open_ if n in choice.missing and names.DATA.fullmatch(n)]
+    data = [n for n in open_ if n in choice.missing and names.TARGET.fullmatch(n)]
     if len(unused) + len(data) < len(function.varying):
         choice = choice.without(unused, "as the function has no slope in it")
         choice = choice.without(data, "as it gets no gradient and was taken for data")
