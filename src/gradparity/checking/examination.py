@@ -15,9 +15,9 @@ from gradparity.checking.oracles.screening import ScreeningOracle
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given, Subject
 from gradparity.shared.autodiff.program import Program
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
-from gradparity.usercode import calls
 
 FINE_ENOUGH = 8e-10  # a resolution that more measuring need not improve
 COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
@@ -142,7 +142,7 @@ def _cases(subject: Subject, points: list[Point]) -> list[tuple[Point, Given]]:
     cases = []
     # So far out, one rounding of a narrow float is a long way, and its differences say nothing.
     for point in (point for point in points if not (subject.is_narrow and point.extreme)):
-        given = calls.shown_to_user("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
+        given = shown_to_user("The gradient", partial(subject.gradient, point.x, strict=point.name == OWN))
         overflowed = given.overflowed or (subject.claim.is_hosted and point.extreme)  # a framework does not say
         if point.name == OWN or given.error or not overflowed or _readable(subject, given):
             cases.append((point, given))

@@ -12,12 +12,13 @@ import numpy as np
 
 from gradparity.checking import charts
 from gradparity.checking.oracles.differences import EPS
+from gradparity.shared import trees
 from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
 from gradparity.shared.types import Array, Function, Tensor
-from gradparity.usercode import calls, trees
 from gradparity.usercode.claim import ELEMENTWISE, GRADIENT, STEP, VJP, Claim
 from gradparity.usercode.layout import Block, Layout
 from gradparity.usercode.running import Dtypes, Runner
@@ -33,7 +34,7 @@ class Objective:
         self.runner = Runner(claim, sandbox)
         self.layout = self.runner.layout
         outputs_at_start = partial(self.runner.outputs, self.layout.x, self.runner.floats, Layout)
-        self.outputs = calls.shown_to_user("The loss", outputs_at_start)
+        self.outputs = shown_to_user("The loss", outputs_at_start)
         self.eps = max(epsilon(block.dtype) for block in (*self.outputs.blocks, *self.layout.blocks))
         self.sentinel: float | None = None  # what the function returns outside its domain
         self.fence: Callable[[Array], bool] = lambda x: True  # where points of ours may go

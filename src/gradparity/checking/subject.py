@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking.objective import Objective, epsilon
+from gradparity.shared import trees
 from gradparity.shared.autodiff.kernels import unbroadcast
 from gradparity.shared.errors import InputError
 from gradparity.shared.sites import is_library
 from gradparity.shared.types import Array
-from gradparity.usercode import trees
 from gradparity.usercode.calls import DIRECTION, UPSTREAM, Supplied
 from gradparity.usercode.claim import ELEMENTWISE, HESSIAN, VJP, Claim, Read
 from gradparity.usercode.layout import Block

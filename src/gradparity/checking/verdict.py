@@ -21,7 +21,7 @@ from gradparity.checking.resolution import resolve
 from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.shared.errors import InputError
-from gradparity.usercode import calls
+from gradparity.shared.failures import users_error
 from gradparity.usercode.claim import VJP, Claim
 from gradparity.usercode.sandbox import Sandbox
 
@@ -133,7 +133,7 @@ class _Case:
         report.resolution = resolution.finest
         doubt = found.doubt or resolution.doubt
         if subject.crash is not None:
-            doubt = f"At another point than yours, {calls.users_error('the loss', subject.crash)}"
+            doubt = f"At another point than yours, {users_error('the loss', subject.crash)}"
         if doubt and report.ok:
             report.verdict, report.summary, report.causes = "inconclusive", doubt, []
         errors = witnesses.relative_errors(found, judgement.shown, judgement.shown.truth)

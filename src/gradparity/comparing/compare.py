@@ -15,6 +15,7 @@ from gradparity.comparing.reference import Reference
 from gradparity.comparing.result import QUANTITIES, BackendResult, Check, Comparison
 from gradparity.shared.data.splitting import score
 from gradparity.shared.errors import InputError, one_of, whole_number
+from gradparity.shared.failures import users_error
 from gradparity.shared.models.curvature import safe_rate
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.adapter import MODES
@@ -22,7 +23,6 @@ from gradparity.shared.training.optimizers import SGD, Optimizer
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.training.trainer import Trainer
 from gradparity.shared.types import Function, Params
-from gradparity.usercode.calls import users_error
 
 Backend: TypeAlias = str | type[Trainer] | Trainer
 

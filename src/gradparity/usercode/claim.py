@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gradparity.shared import trees
 from gradparity.shared.text import listed
 from gradparity.shared.tracing.copying import Copier
+from gradparity.shared.trees import Shape
 from gradparity.shared.types import Function
-from gradparity.usercode import trees
 from gradparity.usercode.calls import RESULT, UPSTREAM, Call, Supplied, title
 from gradparity.usercode.places import Place
-from gradparity.usercode.trees import Shape
 
 
 @dataclass(frozen=True)

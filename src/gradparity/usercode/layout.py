@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gradparity.shared import trees
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
-from gradparity.usercode import trees
 
 
 @dataclass(frozen=True)

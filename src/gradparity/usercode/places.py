@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.types import Function
-from gradparity.usercode import trees
 
 MAX_DEPTH = 5
 MAX_ITEMS = 200  # a longer list or dict holds data, not layers

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends.bridges import bridge_of
+from gradparity.shared import trees
 from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.types import Array, Function
-from gradparity.usercode import trees
 
 
 @dataclass

@@ -6,10 +6,10 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gradparity.shared import trees
 from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Array
-from gradparity.usercode import trees
 from gradparity.usercode.calls import Result, Supplied
 from gradparity.usercode.claim import Claim, Read
 from gradparity.usercode.layout import Layout

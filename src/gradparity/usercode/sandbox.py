@@ -19,9 +19,9 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from gradparity.backends import bridges
+from gradparity.shared import trees
 from gradparity.shared.sites import adopting
 from gradparity.shared.types import Array
-from gradparity.usercode import trees
 from gradparity.usercode.reach import Reach
 from gradparity.usercode.watchdog import Watchdog
 

@@ -9,9 +9,9 @@ from gradparity.checking.finding import Finding
 from gradparity.checking.report import Cause
 from gradparity.checking.subject import NotAnAdjointError, Subject
 from gradparity.shared.autodiff.program import Node
+from gradparity.shared.failures import users_error
 from gradparity.shared.text import listed, sentence
 from gradparity.shared.types import Array
-from gradparity.usercode import calls
 from gradparity.usercode.claim import ELEMENTWISE
 from gradparity.usercode.claim import GRADIENT as PLAIN
 from gradparity.usercode.layout import Block
@@ -37,7 +37,7 @@ def raises(evidence: Evidence, block: Block) -> list[Cause]:
         if isinstance(error, NotAnAdjointError):
             return cause("transposed", block, str(error))
         if error is not None:
-            return cause("raises", block, str(calls.users_error(f"At {finding.point.name}, the derivative", error)))
+            return cause("raises", block, str(users_error(f"At {finding.point.name}, the derivative", error)))
     return []
 
 

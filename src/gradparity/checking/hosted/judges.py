@@ -16,8 +16,8 @@ from gradparity.checking.request import Request
 from gradparity.checking.settling import name_a_domain, settle
 from gradparity.checking.verdict import Judgement
 from gradparity.shared.errors import InputError
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.text import listed
-from gradparity.usercode import calls
 from gradparity.usercode.claim import GRADIENT, JVP, VJP, Claim
 from gradparity.usercode.hosting import choosing, own_claims
 from gradparity.usercode.hosting.choosing import Choice
@@ -147,7 +147,7 @@ class OwnJudge(Judge[OwnStage]):
         if report.verdict != "inconclusive":
             self._compare_outputs(report)
         if self.is_second and report.ok:
-            claim = calls.shown_to_user("The double backward", lambda: self._claim(self.choice, second=True))
+            claim = shown_to_user("The double backward", lambda: self._claim(self.choice, second=True))
             judgement = self._judge(claim)
             judgement.report.derivative = "hvp"
             judgement.report.expected = judgement.report.point = None

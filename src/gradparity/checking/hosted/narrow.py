@@ -10,9 +10,9 @@ from gradparity.checking.report import Cause, Report
 from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.checking.verdict import Judgement
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.text import listed, sentence
 from gradparity.shared.types import Array
-from gradparity.usercode import calls
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.hosting.stage import Stage, narrowest
 from gradparity.usercode.layout import Block
@@ -31,7 +31,7 @@ def hold_to_the_twin(twin: Judgement, claim: Claim, sandbox: Sandbox, stage: Sta
     subject.weights = wide.weights
     findings = [finding for finding in twin.examination.findings if not finding.point.remote]
     with stage.host.observed() as seen:  # the derivative may work in a narrower type than the function
-        own = calls.shown_to_user("The gradient", lambda: subject.gradient(findings[0].point.x, strict=True)).flat
+        own = shown_to_user("The gradient", lambda: subject.gradient(findings[0].point.x, strict=True)).flat
     precision = narrowest([stage.precision, *seen.precisions])
     if precision == "float64":
         return

@@ -11,8 +11,9 @@ from gradparity.backends.bridges.bridge import EPSILONS, Bridge, Entry
 from gradparity.checking.hosted.judges import HandJudge, OwnJudge
 from gradparity.checking.report import Report
 from gradparity.checking.request import Request
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError
-from gradparity.usercode import calls, trees
+from gradparity.shared.failures import shown_to_user
 from gradparity.usercode.hosting import nests
 from gradparity.usercode.hosting.hand_stage import HandStage
 from gradparity.usercode.hosting.host import Host, frameworks_in, reach_of
@@ -37,7 +38,7 @@ def check_hosted(
     bridge, entry = None, None
     for each in map(bridges.bridge_named, frameworks):
         with sandboxed(None):  # which keeps the random state
-            loss = calls.shown_to_user("The layer", lambda: each.prepared(loss, args, dict(kwargs)))  # noqa: B023
+            loss = shown_to_user("The layer", lambda: each.prepared(loss, args, dict(kwargs)))  # noqa: B023
         if entry is None:
             bridge, entry = each, each.entry(loss)
     with _hosting(frameworks, loss, grad, args, kwargs) as (host, sandbox):

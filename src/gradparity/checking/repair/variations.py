@@ -11,8 +11,9 @@ import numpy as np
 
 from gradparity.checking import points
 from gradparity.checking.second_order import subject_of
+from gradparity.shared import trees
 from gradparity.shared.types import Array
-from gradparity.usercode import places, trees
+from gradparity.usercode import places
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.places import Place
 from gradparity.usercode.sandbox import Sandbox

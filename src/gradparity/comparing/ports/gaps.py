@@ -14,9 +14,9 @@ from gradparity.comparing.ports import spread
 from gradparity.comparing.ports.lineup import Lineup
 from gradparity.comparing.ports.sides import Side, Slopes
 from gradparity.comparing.ports.spread import OTHER_SIGNS, Sample
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
-from gradparity.usercode import calls
 from gradparity.usercode.hosting import nests
 
 MARGIN = 8  # a port may be this many times further off than one rounding of the inputs moves the reference
@@ -112,7 +112,7 @@ class Scales:
         if not self.lineup.varying:
             return Slopes([])
         run = partial(self.lineup.cleanly, lambda: side.gradient(sample.values, upstreams))
-        return calls.shown_to_user(f"The backward pass of {side.name}", run)
+        return shown_to_user(f"The backward pass of {side.name}", run)
 
     def evaluated(self, side: Side, sample: Sample, upstreams: Sequence[Array]) -> Evaluation:
         return Evaluation(self.outputs(side, sample), self.slopes(side, sample, upstreams))

@@ -13,9 +13,9 @@ from gradparity.backends.bridges.bridge import Entry
 from gradparity.comparing.ports.sides import FrameworkSide, NumpySide, Side, is_number
 from gradparity.comparing.ports.spread import is_a_label
 from gradparity.shared.errors import InputError
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.text import listed
 from gradparity.shared.types import Array, Function
-from gradparity.usercode import calls
 from gradparity.usercode.calls import Call, Result
 from gradparity.usercode.hosting import choosing, nests
 from gradparity.usercode.hosting.host import Host, frameworks_in, reach_of
@@ -100,7 +100,7 @@ class Lineup(Stage):
 
     def _at_first(self, side: Side, values: dict[str, Any]) -> list[Array]:
         try:
-            return calls.shown_to_user(side.name, lambda: side.outputs(values))
+            return shown_to_user(side.name, lambda: side.outputs(values))
         except InputError as error:
             if framework_named(side.name) is None and side.bridge is None:
                 advice = f'If it is not NumPy code, put its framework in its name, as in "{side.name} torch".'

@@ -16,6 +16,7 @@ from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.tracing.trace import trace
+from gradparity.shared.trees import Path
 from gradparity.shared.types import Array, Function, Tensor
 from gradparity.usercode.calls import Call
 from gradparity.usercode.hosting import nests
@@ -23,7 +24,6 @@ from gradparity.usercode.hosting.differentiable import Differentiable, Input, Po
 from gradparity.usercode.hosting.expressions import Written
 from gradparity.usercode.hosting.host import Host, Understudies
 from gradparity.usercode.hosting.recording import Recorder, Recording
-from gradparity.usercode.trees import Path
 
 MOST_DIFFERENCED = 48  # entries of one array, in a NumPy function that cannot be traced
 

@@ -8,6 +8,7 @@ import numpy as np
 from gradparity.checking import points
 from gradparity.checking.finding import outside
 from gradparity.checking.reading import Reading, reading
+from gradparity.shared import trees
 from gradparity.shared.autodiff.operations import CALL
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.shared.errors import InputError
@@ -16,7 +17,7 @@ from gradparity.shared.types import Array, Function
 from gradparity.teaching.derive import hidden_kinks
 from gradparity.teaching.derive.assumptions import BRANCH
 from gradparity.teaching.derive.writer import Writer
-from gradparity.usercode import calls, trees
+from gradparity.usercode import calls
 from gradparity.usercode.inference.stated import Stated
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.checking.objective import Objective
+from gradparity.shared import trees
 from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.autodiff.program import Node, Program
 from gradparity.shared.errors import InputError
@@ -18,7 +19,7 @@ from gradparity.teaching.derive.arguments import Part, parts
 from gradparity.teaching.derive.preconditions import form_of
 from gradparity.teaching.derive.sharing import Key, key_of, reachable
 from gradparity.teaching.derive.spelling import PLAIN, Names, literal
-from gradparity.usercode import calls, trees
+from gradparity.usercode import calls
 from gradparity.usercode.layout import Block
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradparity.checking.objective import Objective
+from gradparity.shared import trees
 from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.program import Node, Program, ancestors, find
 from gradparity.shared.autodiff.splicing import filled
@@ -18,7 +19,6 @@ from gradparity.teaching.derive import copied, requirements, spelling
 from gradparity.teaching.derive.assumptions import Assumptions
 from gradparity.teaching.derive.broadcasts import Broadcasts
 from gradparity.teaching.derive.inputs import Inputs
-from gradparity.usercode import trees
 
 
 class _Source(str):

@@ -7,8 +7,8 @@ import numpy as np
 
 from gradparity.backends.bridges.bridge import EPSILONS
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.text import listed
-from gradparity.usercode import calls
 from gradparity.usercode.hosting.differentiable import Differentiable
 from gradparity.usercode.hosting.own_stage import OwnStage
 from gradparity.usercode.inference import names
@@ -83,9 +83,9 @@ def with_gradients(stage: OwnStage, choice: Choice, sure: set[str]) -> Choice:
     """Take one backward pass, and deal with the arrays that it gives no gradient for."""
     choice = _differentiable(stage, choice, sure)
     function = choice.function
-    grads = calls.shown_to_user("The backward pass", lambda: function.vjp(stage.values))
+    grads = shown_to_user("The backward pass", lambda: function.vjp(stage.values))
     without = [name for name, grad in zip(function.varying, grads, strict=True) if grad is None]
-    without += calls.shown_to_user("The backward pass", lambda: function.declined(stage.values))
+    without += shown_to_user("The backward pass", lambda: function.declined(stage.values))
     stage.sandbox.reset()
     choice.missing = [name for name in without if _has_a_slope(stage, function, name)]
     open_ = [name for name in without if name not in sure]

@@ -10,11 +10,11 @@ from gradparity.backends import bridges
 from gradparity.backends.bridges.bridge import EPSILONS, Bridge
 from gradparity.shared.errors import InputError
 from gradparity.shared.tracing.copying import Copier
+from gradparity.shared.trees import Path
 from gradparity.shared.types import Array, Function, Tensor
 from gradparity.usercode.calls import Call, title
 from gradparity.usercode.hosting import nests
 from gradparity.usercode.hosting.host import Host, Understudies
-from gradparity.usercode.trees import Path
 
 Point = Mapping[str, Any]  # NumPy's arrays and Python's numbers, by the names of their inputs
 

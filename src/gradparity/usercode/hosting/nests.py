@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends import bridges
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError
+from gradparity.shared.trees import Path
 from gradparity.shared.types import Function
-from gradparity.usercode import trees
-from gradparity.usercode.trees import Path
 
 
 def _opened(thing: object) -> tuple[dict[Any, Any], Function] | None:

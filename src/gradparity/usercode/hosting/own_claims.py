@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.errors import one_of
 from gradparity.shared.tracing.copying import Copier
 from gradparity.shared.types import Array, Tensor
-from gradparity.usercode import trees
 from gradparity.usercode.calls import DIRECTION, UPSTREAM, Call, Supplied
 from gradparity.usercode.claim import GRADIENT, JVP, VJP, Claim, Kind, Read
 from gradparity.usercode.hosting import nests

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends.bridges.bridge import EPSILONS
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.types import Array
-from gradparity.usercode import calls
 from gradparity.usercode.hosting import nests
 from gradparity.usercode.hosting.host import Host
 from gradparity.usercode.hosting.observation import Observation
@@ -67,7 +67,7 @@ class Stage(ABC):
     def rehearse(self) -> None:
         """Run the code as it is written, and learn its precision and whether it draws random numbers."""
         with self.host.observed() as self.seen:
-            self.results = calls.shown_to_user("The loss", self.numbers)
+            self.results = shown_to_user("The loss", self.numbers)
         self.precision = self.working_precision = narrowest([*self.given_precisions(), *self.seen.precisions])
         if self.seen.draws:  # TensorFlow's draws show in no state until it has a seed
             self.host.draws |= not np.array_equal(self.results, self.numbers(), equal_nan=True)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from gradparity.shared import trees
 from gradparity.shared.text import listed
-from gradparity.usercode import places, trees
+from gradparity.usercode import places
 from gradparity.usercode.calls import RESULT
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.inference.scene import Scene, is_real_array

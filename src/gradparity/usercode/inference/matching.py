@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.usercode import trees
+from gradparity.shared import trees
+from gradparity.shared.trees import Path, Shape
 from gradparity.usercode.claim import HESSIAN, Kind, Read
 from gradparity.usercode.inference import names
-from gradparity.usercode.trees import Path, Shape
 
 MAX_WAYS = 200
 

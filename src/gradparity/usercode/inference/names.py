@@ -7,8 +7,8 @@ import re
 import textwrap
 from functools import lru_cache
 
+from gradparity.shared.trees import Path
 from gradparity.shared.types import Function
-from gradparity.usercode.trees import Path
 
 # Pairs of methods that stand for a function and its derivative. What follows "forward" must follow "backward" too.
 METHODS = (

@@ -7,10 +7,12 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeVar
 
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError
+from gradparity.shared.failures import users_error
 from gradparity.shared.text import listed
 from gradparity.shared.types import Function
-from gradparity.usercode import calls, places, trees
+from gradparity.usercode import calls, places
 from gradparity.usercode.claim import GRADIENT, VJP, Claim
 from gradparity.usercode.inference import names, signatures, steps, wiring
 from gradparity.usercode.inference.completion import completed
@@ -177,7 +179,7 @@ class Readings:
         except (Exception, SystemExit) as error:
             is_a_long_shot = form.must_be_linear or form.pattern == "R"
             if self.stated.derivative or not is_a_long_shot:
-                self._errors.append(calls.users_error("The gradient", error))
+                self._errors.append(users_error("The gradient", error))
             return None
         if form.must_be_linear and not trial.is_linear:
             return None

@@ -1,8 +1,9 @@
 """Say why a call makes no claim, and what to pass instead."""
 
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
-from gradparity.usercode import calls, trees
+from gradparity.usercode import calls
 from gradparity.usercode.inference.scene import Scene, loop_advice
 from gradparity.usercode.inference.signatures import output_choices
 from gradparity.usercode.inference.stated import Stated

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.types import Array, Function
-from gradparity.usercode import calls, places, trees
+from gradparity.usercode import calls, places
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.inference import names
 from gradparity.usercode.places import Place
@@ -35,7 +37,7 @@ class Scene:
         self._take_stock()
         self.draft = draft = replace(draft, part_names=self._part_names())
         start = sandbox.draws()
-        if calls.shown_to_user("The loss", draft.forward) is None:
+        if shown_to_user("The loss", draft.forward) is None:
             self.draft = replace(draft, stored_output=self._stored_output())
         self.draws = sandbox.draws() != start
         self.leaves_state = sandbox.reset()
@@ -45,7 +47,7 @@ class Scene:
         sandbox.rewind()
         # Checksums take time, and a plain function that left nothing behind needs none.
         before = self.state() if self.has_state else {}
-        self.result = detached(calls.shown_to_user("The loss", self._forward))
+        self.result = detached(shown_to_user("The loss", self._forward))
         self.numbers = _numbers(self.result)
         written = changes(before, self.state()) if self.has_state else {}
         self.cached = written.keys() - self.arguments.keys()  # and so no parameters

@@ -13,7 +13,9 @@ from typing import Any
 from gradparity.backends import bridges
 from gradparity.backends.bridges.bridge import Entry
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.failures import shown_to_user
 from gradparity.shared.sites import is_library, is_users
+from gradparity.shared.trees import is_numeric
 from gradparity.shared.types import Function
 from gradparity.usercode import calls
 from gradparity.usercode.hosting import nests
@@ -21,7 +23,6 @@ from gradparity.usercode.hosting.host import frameworks_in, reach_of
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.readings import functions_of
 from gradparity.usercode.inference.stated import Stated
-from gradparity.usercode.trees import is_numeric
 
 MODULE = "gradparity_script"  # not __main__, so that the file's own training run is left out
 LOSS_WORDS = re.compile(r"(?i)loss|cost|objective|error|likelihood|nll|mse|entropy|energy|forward|^[fjl]$")
@@ -75,7 +76,7 @@ def executed(path: Path) -> Iterator[Scope]:
     sys.path.insert(0, str(path.parent))
     try:
         with redirect_stdout(sys.stderr):
-            calls.shown_to_user(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
+            shown_to_user(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
         yield vars(module)
     finally:
         sys.argv, sys.path[:] = saved
@@ -85,7 +86,7 @@ def executed(path: Path) -> Iterator[Scope]:
 def evaluated(option: str, text: str, scope: Scope) -> object:
     if text.isidentifier():
         one_of(f"name in {option}:", text, [name for name in scope if not name.startswith("__")])
-    return calls.shown_to_user(f"{option} {text}", lambda: eval(text, scope))
+    return shown_to_user(f"{option} {text}", lambda: eval(text, scope))
 
 
 def is_a_users_function(thing: object) -> bool:
@@ -202,7 +203,7 @@ def _arguments(scope: Scope, takes: list[inspect.Parameter], where: Where) -> tu
     args, kwargs = [], {}
     if where.at is not None:
         call = f"(lambda *args, **kwargs: (list(args), kwargs))({where.at})"
-        args, kwargs = calls.shown_to_user(f"--at {where.at}", lambda: eval(call, scope))
+        args, kwargs = shown_to_user(f"--at {where.at}", lambda: eval(call, scope))
     for p in takes[len(args) :]:
         if p.name not in kwargs and p.default is p.empty:
             spellings = [start.format(p.name) for start in STARTS]

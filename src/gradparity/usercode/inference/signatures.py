@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.types import Function
-from gradparity.usercode import calls, trees
+from gradparity.usercode import calls
 from gradparity.usercode.calls import DIRECTION, RESULT, UPSTREAM, Call, Source, Supplied
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.scene import Scene

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError, real_number
 from gradparity.shared.types import Array
-from gradparity.usercode import calls, trees
+from gradparity.usercode import calls
 from gradparity.usercode.claim import GRADIENT, STEP, VJP, Claim
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.scene import LOOP, loop_advice

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gradparity.shared import trees
 from gradparity.shared.types import Array, Function
-from gradparity.usercode import trees
 from gradparity.usercode.calls import DIRECTION, UPSTREAM, Supplied
 from gradparity.usercode.claim import GRADIENT, Read
 from gradparity.usercode.inference import names

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gradparity.usercode import calls, trees
+from gradparity.shared import trees
+from gradparity.usercode import calls
 from gradparity.usercode.claim import ELEMENTWISE, GRADIENT, HESSIAN, HVP, JACOBIAN, JVP, VJP, Claim, Kind, Read
 from gradparity.usercode.inference import names
 from gradparity.usercode.inference.matching import Fit, Matcher, Piece, ways
