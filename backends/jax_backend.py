@@ -13,7 +13,7 @@ from gradparity.shared.models.problem import Problem
 class JaxLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)  # the method below that has the model's name
+        self.loss = getattr(self, problem.output)  # the method below that has this name
 
     def logits(self, params: dict[str, Array], X: Array) -> Array:
         z = X @ params["W"]
@@ -38,7 +38,8 @@ class JaxLesson:
         else:  # the mean is over the rows, not over the outputs
             loss = losses.sum() / len(X)
         if self.problem.l2:
-            loss = loss + self.problem.l2 / 2 * jnp.square(params["W"]).sum()
+            for name in self.problem.weights:
+                loss = loss + self.problem.l2 / 2 * jnp.square(params[name]).sum()
         return loss
 
     def gradient(self, params: dict[str, Array], X: Array, y: Array) -> tuple[Array, dict[str, Array]]:

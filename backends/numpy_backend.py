@@ -12,7 +12,7 @@ from gradparity.shared.types import Array, Params
 class NumpyLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)  # the method below that has the model's name
+        self.loss = getattr(self, problem.output)  # the method below that has this name
 
     def logits(self, params: Params, X: Array) -> Array:
         Z: Array = X @ params["W"] + params.get("b", 0)

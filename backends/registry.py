@@ -2,14 +2,18 @@
 
 import importlib.util
 import inspect
+import os
 import pkgutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.models import MODELS
 from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.adapter import MODES
 from gradparity.shared.training.trainer import Trainer
 
 REFERENCE = "numpy"
@@ -22,6 +26,10 @@ TRAINERS = {
     "tensorflow": "trainers.tensorflow_trainer:TensorFlowTrainer",
     "numba": "numba.numba_trainer:NumbaTrainer",
 }
+# Known here, so that they can be listed with no import. A test holds them to the adapters' own.
+BUILT_IN_MODES = {"numpy": ("eager",), "torch": MODES[:2], "jax": MODES, "tensorflow": MODES, "numba": ("fused",)}
+# By default JAX and TensorFlow each take nearly all of a GPU's memory as they start.
+GPU_SHARING = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
 FRAMEWORKS = {  # those with autodiff
     "torch": "replay.torch_replay:TorchReplay",
     "jax": "replay.jax_replay:JaxReplay",
@@ -81,9 +89,35 @@ def trainer_class(name: str) -> Any:
     return found
 
 
-def version(name: str) -> str:
-    """Of a loaded backend's framework, or of the package that registered it."""
-    return str(sys.modules[name].__version__ if name in TRAINERS else registered()[name].dist.version)
+def version(name: str) -> str | None:
+    """Of a backend's framework, or of the package that registered it. Nothing is imported."""
+    from importlib import metadata
+
+    if name not in TRAINERS:
+        return str(registered()[name].dist.version)
+    if not _is_there(name):
+        return None
+    try:
+        return metadata.version(name)
+    except metadata.PackageNotFoundError:  # it came under another name, such as tensorflow-cpu
+        return next(map(metadata.version, metadata.packages_distributions().get(name, ())), "unknown")
+
+
+def has_model(name: str, model: str) -> bool:
+    """Another package's backend has the three of z = X @ W + b, unless it lists its `models`."""
+    return name in TRAINERS or model in getattr(trainer_class(name), "models", MODELS)
+
+
+@contextmanager
+def sharing_the_gpu() -> Iterator[None]:
+    """A framework that starts in here takes only the memory that it needs, unless the user has said otherwise."""
+    unset = {name: value for name, value in GPU_SHARING.items() if name not in os.environ}
+    os.environ.update(unset)
+    try:
+        yield
+    finally:
+        for name in unset:
+            os.environ.pop(name, None)
 
 
 def modes(kind: type) -> tuple[str, ...]:

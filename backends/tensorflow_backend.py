@@ -11,7 +11,7 @@ from gradparity.shared.models.problem import Problem
 class TensorFlowLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)  # the method below that has the model's name
+        self.loss = getattr(self, problem.output)  # the method below that has this name
 
     def logits(self, params: dict[str, tf.Tensor], X: tf.Tensor) -> tf.Tensor:
         W = params["W"]
@@ -36,7 +36,8 @@ class TensorFlowLesson:
         else:  # the mean is over the rows, not over the outputs
             loss = tf.reduce_sum(losses) / X.shape[0]
         if self.problem.l2:
-            loss = loss + self.problem.l2 * tf.nn.l2_loss(params["W"])  # l2_loss is half the sum of squares
+            for name in self.problem.weights:
+                loss = loss + self.problem.l2 * tf.nn.l2_loss(params[name])  # l2_loss is half the sum of squares
         return loss
 
     def gradient(

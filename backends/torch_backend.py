@@ -13,7 +13,7 @@ from gradparity.shared.models.problem import Problem
 class TorchLesson:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
-        self.loss = getattr(self, problem.model)  # the method below that has the model's name
+        self.loss = getattr(self, problem.output)  # the method below that has this name
 
     def logits(self, params: dict[str, Tensor], X: Tensor) -> Tensor:
         z = X @ params["W"]
@@ -34,7 +34,8 @@ class TorchLesson:
     def objective(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> Tensor:
         loss: Tensor = self.loss(self.logits(params, X), y)
         if self.problem.l2:
-            loss = loss + self.problem.l2 / 2 * params["W"].square().sum()
+            for name in self.problem.weights:
+                loss = loss + self.problem.l2 / 2 * params[name].square().sum()
         return loss
 
     def gradient(self, params: dict[str, Tensor], X: Tensor, y: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

@@ -11,6 +11,8 @@ from gradparity.shared.errors import InputError
 from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
 
+MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
+
 
 def require_memory(what: str, n_bytes: float, advice: str) -> None:
     """Refuse at once what could only end in swapping or a kill."""
@@ -80,6 +82,27 @@ def real_targets(y: ArrayLike, n: int) -> Array:
     return _one_per_row(finite_array("y", y), n)
 
 
+def suited_model(y: ArrayLike, are_labels: bool = False) -> str:
+    """Linear for measurements, logistic for two classes, and softmax for more."""
+    targets = _as_array("y", y)
+    if targets.ndim == 2 and targets.shape[1] > 1:
+        T = finite_array("y", targets)
+        count = T.shape[1]
+        are_labels = bool(np.isin(T, (0, 1)).all() and (T.sum(axis=1) == 1).all())
+    else:
+        values = np.unique(_plain_labels(targets.ravel()))
+        count, half = len(values), max(2, targets.size / 2)
+        if values.dtype.kind in "iu" and count and values[0] in (0, 1) and values[-1] - values[0] == count - 1:
+            are_labels |= count <= max(half, MOST_CLASSES)  # positions in a list of classes
+        if values.dtype.kind in "iuf":
+            are_labels |= count <= min(half, MOST_CLASSES) and not (values % 1).any()
+        else:
+            are_labels = True
+    if not are_labels:
+        return "linear"
+    return "logistic" if count == 2 else "softmax"
+
+
 def class_targets(y: ArrayLike, n: int) -> tuple[Array, Array]:
     """The sorted classes, and each row's position among them. `y` holds labels or one-hot rows."""
     labels = _one_per_row(_as_array("y", y), n)
@@ -129,3 +152,12 @@ def _refuse_measurements(classes: Array, codes: Array) -> None:
             f"y looks continuous ({len(classes)} distinct values from {classes[0]:g} to {classes[-1]:g}), "
             "and a classifier needs classes. Use the linear model, or give the classes as integers or text."
         )
+
+
+def rows_of_numbers(name: str, value: ArrayLike) -> Array:
+    """A copy with a row for each example, in any shape. Whole numbers stay whole, as they may be positions."""
+    raw = _as_array(name, value)
+    array = np.array(raw) if raw.dtype.kind in "biu" else finite_array(name, raw, share=True)
+    if array.ndim == 0 or len(array) == 0:
+        raise InputError(f"{name} must have a row for each example; got shape {array.shape}.")
+    return array

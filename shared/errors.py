@@ -10,6 +10,10 @@ class InputError(ValueError):
     """The input cannot be used. The message names the cause."""
 
 
+class UnsupportedError(InputError):
+    """A backend, or one of its modes, cannot run this model. That is no sign of a wrong result."""
+
+
 class DivergenceError(ArithmeticError):
     """Training blew up. `losses` holds the curve up to there; `stable_rate` is set where theory gives one."""
 

@@ -37,3 +37,8 @@ def plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def label_text(label: object) -> str:
+    """A class as people write it: 2, where a table's column holds 2.0."""
+    return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)

@@ -22,6 +22,9 @@ class JaxAdapter(Adapter):
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if jax.default_backend() == "gpu" else ("cpu",)
 
+    def device_name(self) -> str:
+        return str(jax.devices(self.device)[0].device_kind)
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """These hold for this thread only, and must wrap the outermost call."""
@@ -37,6 +40,10 @@ class JaxAdapter(Adapter):
     def tensor(self, array: types.Array) -> Tensor:
         # Labels go in as int32, which means the same in and out of 64-bit mode, whatever other threads are in.
         return jax.device_put(array.astype(np.int32) if array.dtype.kind == "i" else array)
+
+    def wait(self, tensors: Sequence[Array]) -> None:
+        for tensor in tensors:
+            tensor.block_until_ready()
 
     def indices(self, rows: types.Array) -> Tensor:
         return rows  # JAX takes in a NumPy argument sooner than device_put does

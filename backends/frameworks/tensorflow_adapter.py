@@ -24,6 +24,12 @@ class TensorFlowAdapter(Adapter):
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if tf.config.list_physical_devices("GPU") else ("cpu",)
 
+    def device_name(self) -> str:
+        if self.device == "cpu":
+            return self.device
+        details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
+        return str(details.get("device_name", self.device))
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         on_gpu = self.device == "cuda"
@@ -32,6 +38,10 @@ class TensorFlowAdapter(Adapter):
 
     def tensor(self, array: Array) -> tf.Tensor:
         return tf.constant(array)
+
+    def wait(self, tensors: Sequence[tf.Tensor]) -> None:
+        if self.device == "cuda":
+            tf.test.experimental.sync_devices()
 
     def numbers(self, tensors: list[tf.Tensor]) -> Array:
         return np.array([tensor.numpy() for tensor in tensors])

@@ -24,6 +24,9 @@ class TorchAdapter(Adapter):
     def devices(cls) -> tuple[str, ...]:
         return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
 
+    def device_name(self) -> str:
+        return torch.cuda.get_device_name() if self.device == "cuda" else self.device
+
     @contextmanager
     def scope(self) -> Iterator[None]:
         """Gradients on and full precision, whatever the caller has switched off."""
@@ -36,6 +39,10 @@ class TorchAdapter(Adapter):
 
     def array(self, tensor: Tensor) -> Array:
         return tensor.numpy(force=True).copy()
+
+    def wait(self, tensors: Sequence[Tensor]) -> None:
+        if self.device == "cuda":
+            torch.cuda.synchronize()
 
     def numbers(self, tensors: list[Tensor]) -> Array:
         return self.array(torch.stack(tensors))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradparity.backends.numba import handover, simd, training
 from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
-from gradparity.shared.errors import InputError
+from gradparity.shared.errors import UnsupportedError
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.adapter import Adapter
 from gradparity.shared.training.loop import Loop
@@ -33,14 +33,14 @@ class NumbaTrainer(NumpyTrainer):
     adapter_type = NumbaAdapter
     modes = NumbaAdapter.modes
 
-    def _new_loop(self) -> Loop:
+    def _loop_on_its_arrays(self) -> Loop:
         return KernelLoop(self._adapter, self.problem, self.X, self.y)
 
 
 class KernelLoop(Loop):
     def __init__(self, adapter: Adapter, problem: Problem, X: Array, y: Array) -> None:
         if problem.model not in training.KERNELS:
-            raise InputError(f"The numba backend has no kernel for the {problem.model} model.")
+            raise UnsupportedError(f"The numba backend has no kernel for the {problem.model} model.")
         super().__init__(adapter, self._objective, self._gradient, data=())
         self.problem, self.dtype = problem, adapter.dtype
         self.X = X.view()
@@ -90,7 +90,7 @@ class KernelLoop(Loop):
         update, slots = plan.optimizer.formula()
         if update not in training.UPDATES:
             name = type(plan.optimizer).__name__
-            raise InputError(f"The numba backend has no kernel for the optimiser {name}. Choose other backends.")
+            raise UnsupportedError(f"The numba backend has no kernel for the optimiser {name}.")
         arrays = [params, *({name: memory[name][slot] for name in params} for slot in range(len(slots)))]
         batches = ALL_ROWS if stage.batches is None else stage.batches
         packed, _, losses = self._run(training.UPDATES.index(update), arrays, stage.coefficients, batches)

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -10,30 +10,51 @@ from numpy.typing import ArrayLike
 
 from gradparity.backends import registry
 from gradparity.shared.autodiff import kernels
+from gradparity.shared.autodiff.idioms import idiomatic
 from gradparity.shared.autodiff.operations import CALL
 from gradparity.shared.autodiff.operations.arithmetic import POWER
 from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
-from gradparity.shared.autodiff.program import Node, Program, Values, substitute
+from gradparity.shared.autodiff.program import Node, Program, Values, find, substitute
+from gradparity.shared.tracing.batches import BatchTrace
 from gradparity.shared.training.adapter import Adapter
-from gradparity.shared.types import Tensor
+from gradparity.shared.types import Array, Tensor
+
+
+class Feed(NamedTuple):
+    """An argument that comes from the data. `make` takes the values of the nodes that do."""
+
+    make: Callable[[Values], Array]
+    whole: Node | None = None  # the node, if the argument is just that, entry for entry
+    modulus: int = 0  # the length of the axis, if its entries are positions along one
 
 
 class Replay(ABC):
-    """Every array is real in here, truth values and integers too. Indices keep the values they were traced with."""
+    """Every array is real in here, truth values and integers too.
+
+    What is `from_data` comes in as arguments, the `feeds`. All else that does not vary keeps its traced value.
+    """
 
     name: ClassVar[str]
-    modules: ClassVar[dict[str, Any]]  # what the operation table's source calls np and special
+    modules: ClassVar[dict[str, Any]]  # what the operation table's source calls np, special and nn
     adapter_type: ClassVar[type[Adapter]]
 
-    def __init__(self, program: Program, dtype: str = "float64", device: str = "cpu") -> None:
-        self.program, self.adapter = program, self.adapter_type(dtype, device)
+    def __init__(
+        self, program: Program, dtype: str = "float64", device: str = "cpu", from_data: Set[Node] = frozenset()
+    ) -> None:
+        self.program, self.adapter, self.from_data = program, self.adapter_type(dtype, device), from_data
         namespace = {**self.modules, "pick": self._pick, "write": self._write, "axes": _axes}
         namespace |= {"turned": self._turned, "log_ndtr": self._log_ndtr}
         replayed = [node for node in program.varying if _is_replayed(node)]
-        self.functions = {op: op.value_in(self.name, namespace) for op in {node.op for node in replayed}}
-        self.constants: Values = {}
+        functions = {op: op.value_in(self.name, namespace) for op in {node.op for node in replayed}}
+        self.feeds: list[Feed] = []
+        self._operands: Values = {}
+        # A compiler follows `forward`, so all that it needs of the nodes is looked up here, as plain Python.
+        self.steps = []
         with self.adapter.scope():
-            self.steps = [(node, self._arguments(node)) for node in replayed]
+            for node in replayed:
+                holder = None if node.active else _Holder.of(node.value.dtype)
+                self.steps.append((node, id(node), functions[node.op], self._arguments(node), holder))
+        self._inputs, self._output = [id(node) for node in program.params], id(program.output)
 
     @abstractmethod
     def real(self, tensor: Tensor) -> Tensor:
@@ -51,52 +72,68 @@ class Replay(ABC):
     def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
         """What the framework itself records for the forward pass and for the backward pass, a line each."""
 
-    def value_and_grad(self, params: list[Tensor]) -> tuple[Tensor, Sequence[Tensor]]:
-        return self.adapter.value_and_grad(self.loss, params)
+    def value_and_grad(self, params: list[Tensor], data: Sequence[Tensor] = ()) -> tuple[Tensor, Sequence[Tensor]]:
+        return self.adapter.value_and_grad(lambda w: self.loss(w, data), params)
+
+    def fed(self, known: Values) -> list[Array]:
+        """The `data` for `loss`, in NumPy."""
+        return [feed.make(known) for feed in self.feeds]
 
     def tensors(self, arrays: Sequence[ArrayLike]) -> list[Tensor]:
         return [self.adapter.tensor(np.array(array, self.adapter.dtype)) for array in arrays]
 
     def forward(
-        self, params: Sequence[Tensor], visit: Callable[[Node, Tensor], Tensor] | None = None
+        self,
+        params: Sequence[Tensor],
+        visit: Callable[[Node, Tensor], Tensor] | None = None,
+        data: Sequence[Tensor] = (),
     ) -> dict[int, Tensor]:
         """Each varying node's value, by the node's id. `visit` may change a value before it is used."""
-        values = {id(node): w for node, w in zip(self.program.params, params, strict=True)}
-        for node, args in self.steps:
-            value = self.functions[node.op](*[_look_up(arg, values) for arg in args])
-            if not node.active:
-                value = self._as_numpy_holds(self.real(value), node.value.dtype)
-            values[id(node)] = value if visit is None else visit(node, value)
+        values = dict(zip(self._inputs, params, strict=True))
+        values.update(enumerate(data))
+        for node, key, function, args, holder in self.steps:
+            value = function(*[_look_up(arg, values) for arg in args])
+            if holder is not None:
+                value = self._as_numpy_holds(value, holder)
+            values[key] = value if visit is None else visit(node, value)
         return values
 
-    def loss(self, params: Sequence[Tensor]) -> Tensor:
-        return self.modules["total"](self.forward(params)[id(self.program.output)])
+    def loss(self, params: Sequence[Tensor], data: Sequence[Tensor] = ()) -> Tensor:
+        output = self.forward(params, None, data)[self._output]
+        return self.modules["total"](output) if len(output.shape) else output
 
     def by_node(self, values: dict[int, Tensor]) -> Values:
         found = [node for node in self.program.nodes if values.get(id(node)) is not None]
         return {node: self.adapter.array(values[id(node)]) for node in found}
 
-    def _as_numpy_holds(self, value: Tensor, dtype: np.dtype[Any]) -> Tensor:
-        """What is left of a real result in NumPy's dtype: True + True is True, and integers truncate and wrap."""
-        if dtype.kind == "b":
+    def _as_numpy_holds(self, value: Tensor, holder: "_Holder") -> Tensor:
+        """What is left of a result in NumPy's dtype: True + True is True, and integers truncate and wrap."""
+        value = self.real(value)
+        if holder.kind == "b":
             return self.real(value != 0)
-        if dtype.kind == "f":
+        if holder.kind == "f":
             return value
         library = self.modules["np"]
         whole = library.sign(value) * library.floor(library.abs(value))
-        lowest, count = float(np.iinfo(dtype).min), 2.0 ** (8 * dtype.itemsize)
-        return whole - count * library.floor((whole - lowest) / count)
+        return whole - holder.values * library.floor((whole - holder.lowest) / holder.values)
 
     def _arguments(self, node: Node) -> list[Any]:
-        """Arrays that do not vary become tensors once, here. Options stay plain Python."""
+        """Arrays that do not vary become tensors once, here, or else feeds. Options stay plain Python."""
         count = node.op.array_count
         args = [self._array(arg) for arg in node.args[:count]]
-        options = substitute(substitute(node.args[count:], Node, lambda n: n.value), np.integer, int)
         if node.op in (INDEX, ASSIGN):
-            options = (self._positions(node, options[0]),)
-        elif node.op is POWER and type(node.args[1]) in (int, float):
+            return [*args, self._positions(node, node.args[count])]
+        if node.op.indexes is not None:
+            return [*args, self._along_an_axis(node.args[count], node.args[0].value.shape[node.op.indexes])]
+        if node.op is POWER and type(node.args[1]) in (int, float):
             args[1] = node.args[1]  # as anyone would write it
-        return [*args, *options]
+        return [*args, *_valued(node.args[count:], {})]
+
+    def _operand(self, source: object, feed: Feed) -> Any:
+        if self.from_data.isdisjoint(find(source, Node)):
+            return self.adapter.tensor(feed.make({}))
+        self.feeds.append(feed)
+        return _Result(len(self.feeds) - 1)
 
     def _array(self, arg: Any) -> Any:
         if type(arg) is list:
@@ -105,20 +142,31 @@ class Replay(ABC):
             return self.tensors([arg])[0]
         if _is_replayed(arg):
             return _Result(id(arg))
-        if arg not in self.constants:
-            self.constants[arg] = self.tensors([arg.value])[0]
-        return self.constants[arg]
+        if arg not in self._operands:
+            feed = Feed(lambda known: np.asarray(known.get(arg, arg.value), self.adapter.dtype, order="C"), arg)
+            self._operands[arg] = self._operand(arg, feed)
+        return self._operands[arg]
+
+    def _along_an_axis(self, positions: Node, length: int) -> Any:
+        def make(known: Values) -> Array:
+            return np.asarray(known.get(positions, positions.value), np.int64) % length
+
+        return self._operand(positions, Feed(make, positions, length))
 
     def _positions(self, node: Node, index: Any) -> Any:
         """The frameworks' rules for indexing differ, so NumPy works out which entries are meant."""
         x, y = (arg.value if type(arg) is Node else arg for arg in node.args[:2])
         if node.op is ASSIGN:
-            source = kernels.assign(np.full(np.shape(x), -1), index, kernels.positions(y))
-            return self.adapter.tensor(source >= 0), self.adapter.tensor(np.asarray(np.maximum(source, 0)))
-        parts = index if type(index) is tuple else (index,)
+
+            def source(known: Values) -> Array:
+                return np.asarray(kernels.assign(np.full(np.shape(x), -1), _valued(index, known), kernels.positions(y)))
+
+            written = self._operand(index, Feed(lambda known: np.asarray(source(known) >= 0)))
+            return [written, self._operand(index, Feed(lambda known: np.asarray(np.maximum(source(known), 0))))]
+        parts = _valued(index if type(index) is tuple else (index,), {})
         if all(type(p) is int or p is None or p is ... or (type(p) is slice and (p.step or 1) > 0) for p in parts):
             return parts
-        return self.adapter.tensor(np.array(kernels.positions(x)[index]))
+        return self._operand(index, Feed(lambda known: np.array(kernels.positions(x)[_valued(index, known)])))
 
     def _pick(self, x: Tensor, index: Any) -> Tensor:
         return x[index] if type(index) is tuple else self.gather(x, index)
@@ -147,9 +195,26 @@ class Replay(ABC):
 
 
 class _Result(NamedTuple):
-    """Stands for an earlier step's result."""
+    """Stands for an earlier step's result, by its id, or for a feed, by its number."""
 
     key: int
+
+
+class _Holder(NamedTuple):
+    """A NumPy dtype."""
+
+    kind: str
+    lowest: float
+    values: float  # how many it can hold
+
+    @classmethod
+    def of(cls, dtype: np.dtype[Any]) -> "_Holder":
+        lowest = float(np.iinfo(dtype).min) if dtype.kind in "iu" else 0.0
+        return cls(dtype.kind, lowest, 2.0 ** (8 * dtype.itemsize))
+
+
+def _valued(option: Any, known: Values) -> Any:
+    return substitute(substitute(option, Node, lambda node: known.get(node, node.value)), np.integer, int)
 
 
 def _is_replayed(node: Node) -> bool:
@@ -172,4 +237,11 @@ def _axes(x: Tensor, axis: Any) -> Any:
 
 def replay(framework: str, program: Program, dtype: str = "float64", device: str = "cpu") -> Replay:
     built: Replay = registry.load(framework, registry.FRAMEWORKS)(program, dtype, device)
+    return built
+
+
+def idiomatic_replay(framework: str, found: BatchTrace, dtype: str, device: str) -> Replay:
+    """For speed: in the framework's own fused operations, and with the data as arguments."""
+    program = idiomatic(found.program, found.from_data)
+    built: Replay = registry.load(framework, registry.FRAMEWORKS)(program, dtype, device, found.from_data)
     return built

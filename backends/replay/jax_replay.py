@@ -23,6 +23,7 @@ class JaxReplay(Replay):
     adapter_type = JaxAdapter
     modules: ClassVar = {
         "np": jnp,
+        "nn": jax.nn,
         "special": special,
         "total": jnp.sum,
         "where": jnp.where,

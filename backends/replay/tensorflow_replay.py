@@ -49,6 +49,7 @@ class TensorFlowReplay(Replay):
     modules: ClassVar = {
         "tf": tf,
         "np": tf.math,
+        "nn": tf.nn,
         "special": tf.math,
         "total": tf.reduce_sum,
         "where": tf.where,

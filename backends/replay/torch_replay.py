@@ -35,6 +35,7 @@ class TorchReplay(Replay):
     modules: ClassVar = {
         "torch": torch,
         "np": torch,
+        "nn": torch.nn.functional,
         "special": torch.special,
         "total": torch.sum,
         "where": torch.where,

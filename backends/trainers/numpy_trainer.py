@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from gradparity.backends.networks.numpy_network import NumpyNetwork
 from gradparity.backends.numpy_backend import NumpyLesson
 from gradparity.backends.trainers.base_trainer import BaseTrainer
 from gradparity.shared.models.problem import Problem
+from gradparity.shared.models.users_problem import UsersProblem
+from gradparity.shared.training.loop import Loop
 from gradparity.shared.types import Array, Params
 
 BLOCK_BYTES = 2**22  # rows are taken a block at a time, so that X is still in the cache on the way back
@@ -78,6 +81,23 @@ class TunedNumpy(NumpyLesson):
         return loss + self.problem.l2 / 2 * np.square(W).sum() if self.problem.l2 else loss
 
 
+class TunedNumpyNetwork(NumpyNetwork, TunedNumpy):
+    """The network's own passes, on the tuned layer and losses."""
+
+
 class NumpyTrainer(BaseTrainer):
     name = "numpy"
     lesson_type = TunedNumpy
+    network_type = TunedNumpyNetwork
+
+    def _new_loop(self) -> Loop:
+        self.X, self.y = self.problem.arrays(self.dtype)
+        return self._loop_on_its_arrays()
+
+    def _loop_on_its_arrays(self) -> Loop:
+        if isinstance(self.problem, UsersProblem):
+            from gradparity.backends.trainers.users_numpy import UsersNumpy  # the tracer takes a while to import
+
+            own = UsersNumpy(self.problem, self.dtype)
+            return Loop(self._adapter, own.objective, own.gradient, (self.X, self.y))
+        return Loop(self._adapter, self._lesson.objective, self._lesson.gradient, (self.X, self.y))

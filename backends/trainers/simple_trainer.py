@@ -27,7 +27,7 @@ class SimpleTrainer(NumpyTrainer, ABC):
     def loss_and_grad(self, params: Mapping[str, ArrayLike]) -> tuple[float, Params]:
         """The objective on `self.X` and `self.y`, and its gradient shaped like `params`."""
 
-    def _new_loop(self) -> Loop:
+    def _loop_on_its_arrays(self) -> Loop:
         # The loop's data are the rows' numbers, so each step tells us which rows it wants.
         return Loop(self._adapter, self._loss_on, self._gradient_on, [np.arange(len(self.X))])
 
@@ -43,9 +43,10 @@ class SimpleTrainer(NumpyTrainer, ABC):
             try:
                 if len(rows) < len(problem.X):
                     self.problem, self.X, self.y = problem.take(rows), X[rows], y[rows]
-                loss, grads = self.loss_and_grad({name: np.array(w) for name, w in params.items()})
+                loss, grads = self.loss_and_grad(problem.as_given({name: np.array(w) for name, w in params.items()}))
             finally:
                 self.problem, self.X, self.y = problem, X, y
+        grads = problem.by_name(grads)
         if not isinstance(grads, Mapping) or {name: np.shape(g) for name, g in grads.items()} != problem.shapes:
             raise InputError(f"loss_and_grad must return the loss and a dict of arrays shaped {problem.shapes}.")
         return loss, {name: np.asarray(g, self.dtype) for name, g in grads.items()}

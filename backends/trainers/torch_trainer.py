@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gradparity.backends.frameworks.torch_adapter import TorchAdapter
+from gradparity.backends.networks.torch_network import TorchNetwork
 from gradparity.backends.torch_backend import TorchLesson
 from gradparity.backends.trainers.base_trainer import BaseTrainer
 
@@ -25,8 +26,13 @@ class TunedTorch(TorchLesson):
         return loss, grads
 
 
+class TunedTorchNetwork(TorchNetwork, TunedTorch):
+    """The network's own forward pass, on the tuned layer and gradient."""
+
+
 class TorchTrainer(BaseTrainer):
     name = "torch"
     lesson_type = TunedTorch
+    network_type = TunedTorchNetwork
     adapter_type = TorchAdapter
     modes = TorchAdapter.modes

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends import registry
+from gradparity.backends.trainers.rates import safe_rate
 from gradparity.shared.data.built_in import synthetic
 from gradparity.shared.errors import InputError, one_of, whole_number
 from gradparity.shared.models import MODELS
-from gradparity.shared.models.curvature import safe_rate
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.adapter import DTYPES, MODES
 from gradparity.shared.training.optimizers import SGD

@@ -81,6 +81,7 @@ class Program:
     conditions: list[Node] = field(default_factory=list)  # and where by the data, or by one of facts.py
     fixed: bool = False  # Python read the data piece by piece, so the list suits this data only
     read: list[Node] = field(default_factory=list)  # arrays whose entries stand in the list as plain numbers
+    known: Values = field(default_factory=dict)  # for other data: new values of nodes that do not vary
 
     @cached_property
     def varying(self) -> list[Node]:
@@ -91,7 +92,7 @@ class Program:
 
     def run(self, params: Sequence[Any], step: Callable[[Node, list[Any]], Any] = compute) -> Values:
         """The forward pass: every varying node's value at other parameters."""
-        values = dict(zip(self.params, params, strict=True))
+        values = self.known | dict(zip(self.params, params, strict=True))
         for node in self.varying:
             values[node] = step(node, arguments(node, values))
         return values

@@ -5,7 +5,7 @@ import numpy as np
 from gradparity.shared.arrays import require_memory
 from gradparity.shared.data.dataset import Dataset
 from gradparity.shared.errors import one_of, whole_number
-from gradparity.shared.models import MODELS
+from gradparity.shared.models import BUILT_IN, MODELS, NETWORK
 
 REAL = {
     "iris": "softmax",
@@ -13,6 +13,13 @@ REAL = {
     "wine": "softmax",
     "breast_cancer": "logistic",
     "diabetes": "linear",
+}
+TARGETS = {
+    "iris": "species",
+    "digits": "digit",
+    "wine": "cultivar",
+    "breast_cancer": "diagnosis",
+    "diabetes": "progression",
 }
 NAMES = (*REAL, *(f"synthetic_{model}" for model in MODELS))
 
@@ -24,12 +31,18 @@ def load_dataset(name: str, seed: int = 0) -> Dataset:
     from sklearn import datasets  # takes a second, so only when needed
 
     bunch = datasets.load_diabetes(scaled=False) if name == "diabetes" else getattr(datasets, f"load_{name}")()
-    return Dataset(name, REAL[name], bunch.data, bunch.target, tuple(map(str, bunch.feature_names)))
+    features, classes = (tuple(map(str, bunch.get(key, ()))) for key in ("feature_names", "target_names"))
+    return Dataset(name, REAL[name], bunch.data, bunch.target, features, TARGETS[name], class_names=classes)
+
+
+def example_for(model: str) -> str:
+    """A set that suits a built-in model."""
+    return MODELS[model].example if one_of("model", model, BUILT_IN) in MODELS else "digits"
 
 
 def synthetic(model: str, rows: int = 200, features: int = 5, classes: int = 3, seed: int = 0) -> Dataset:
     """Standard normal features, and targets that `model` can learn up to noise. Every class appears."""
-    kind = MODELS[one_of("model", model, MODELS)]
+    kind = MODELS["softmax" if one_of("model", model, BUILT_IN) == NETWORK else model]
     k = 1
     if kind.classifies:
         k = kind.class_count or whole_number("classes", classes, 2)

@@ -16,3 +16,5 @@ class Dataset:
     features: tuple[str, ...]
     target: str = "target"
     notes: tuple[str, ...] = ()  # all that was done to a file beyond reading it
+    dropped: int = 0  # rows, for their missing values
+    class_names: tuple[str, ...] = ()  # where `y` holds their numbers

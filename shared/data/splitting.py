@@ -28,6 +28,8 @@ def split(problem: Problem, shares: Sequence[float] = (60, 20, 20), seed: int = 
 def standardize(problem: Problem, like: Problem | None = None) -> Problem:
     """Give each feature mean 0 and deviation 1, as measured on `like` (the training part) or on itself."""
     basis = (like or problem).X
+    if basis.dtype.kind != "f":
+        basis = basis.astype(float)
     mean = basis.mean(axis=0, dtype=float)
     # A constant column's computed deviation can be round-off, not 0: dividing by it would invent a feature.
     spread = np.ptp(basis, axis=0)
@@ -39,6 +41,9 @@ def standardize(problem: Problem, like: Problem | None = None) -> Problem:
     scaled = copy.copy(problem)
     scaled.X = (problem.X - centre) / deviation
     scaled.X.flags.writeable = False
+    scaled.means, scaled.scales = centre, deviation
+    if problem.means is not None and problem.scales is not None:  # it had been standardised before
+        scaled.means, scaled.scales = problem.means + centre * problem.scales, deviation * problem.scales
     return scaled
 
 
@@ -52,3 +57,9 @@ def score(problem: Problem, predictions: Array) -> float:
     if (np.ptp(y, axis=0) == 0).any():
         return np.nan
     return float(np.mean(1 - np.mean((predictions - y) ** 2, axis=0) / y.var(axis=0)))
+
+
+def baseline(part: Problem, train: Problem) -> float:
+    """The score on `part` of ignoring the features: always the commonest class in `train`, or its mean."""
+    guess = train.y.mean(axis=0, dtype=float) if train.classes is None else train.classes[np.bincount(train.y).argmax()]
+    return score(part, np.broadcast_to(guess, part.y.shape))

@@ -1,4 +1,4 @@
-"""How sharply the objective bends, and so how large a step is safe."""
+"""How sharply the objective of a model of z = X @ W + b can bend."""
 
 import numpy as np
 
@@ -27,8 +27,3 @@ def curvature(problem: Problem, batch_size: int | None = None) -> float:
     hessian = LinearOperator((A.shape[1],) * 2, lambda v: bend * (A.T @ (A @ v)) + penalty * v, dtype=float)
     start = np.random.default_rng(0).standard_normal(A.shape[1])
     return float(eigsh(hessian, 1, v0=start, tol=1e-8)[0][0]) if A.any() else problem.l2
-
-
-def safe_rate(problem: Problem, batch_size: int | None = None) -> float:
-    """A rate at which no step of plain descent raises its batch's loss: half the limit."""
-    return 1 / (curvature(problem, batch_size) or 1.0)

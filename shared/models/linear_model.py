@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gradparity.shared.models.model import THROUGH_Z, Model
+from gradparity.shared.models.head import THROUGH_Z, Head
 from gradparity.shared.types import Array, Tensor
 
 
-class Linear(Model):
+class Linear(Head):
     name = "linear"
     example = "diabetes"
     bend = 2.0

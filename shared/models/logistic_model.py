@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradparity.shared.errors import InputError
-from gradparity.shared.models.model import THROUGH_Z, Model
+from gradparity.shared.models.head import THROUGH_Z, Head
 from gradparity.shared.types import Array, Tensor
 
 
@@ -11,7 +11,7 @@ def sigmoid(z: Array) -> Array:
     return np.exp(-np.logaddexp(0, -z))
 
 
-class Logistic(Model):
+class Logistic(Head):
     name = "logistic"
     example = "breast_cancer"
     bend = 0.25

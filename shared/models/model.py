@@ -1,69 +1,62 @@
-"""All that the tools need to know of a model. Every model starts from z = X @ W + b, and gives each row a loss.
+"""`gp.Model`: a loss that the user wrote in NumPy."""
 
-The backends take no formula from here: each lesson states the loss afresh, in a method called by the model's name.
-"""
+import inspect
+from typing import Any
 
-from abc import ABC, abstractmethod
-from typing import ClassVar
-
-import numpy as np
-
+from gradparity.shared import trees
+from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
-from gradparity.shared.types import Array, Function, Params, Tensor
-
-# The step that every model's derivation shares
-THROUGH_Z = (
-    "Each z is a row of X times W, plus b, so its slope in W is that row.",
-    r"\frac{\partial z_{ik}}{\partial W_{jk}} = X_{ij}, \quad \frac{\partial z_{ik}}{\partial b_k} = 1",
-)
+from gradparity.shared.types import Array, Function, Params, Tensors
 
 
-class Model(ABC):
-    """The defaults suit a regression."""
+class Model:
+    """`loss(params, X, y)` gives one number, in plain NumPy. `gradient`, if any, takes the same arguments.
 
-    name: ClassVar[str]
-    example: ClassVar[str]  # a built-in data set that suits it
-    bend: ClassVar[float]  # the largest second derivative of one row's loss with respect to z
-    is_quadratic: ClassVar[bool] = False  # so that the bend is the same everywhere
-    classifies: ClassVar[bool] = False
-    class_count: ClassVar[int | None] = None  # if it takes only one number of classes
-    indexes_by_y: ClassVar[bool] = False  # so y stays in integers
-    derivation: ClassVar[tuple[tuple[str, str], ...]]  # for `explain`: each step in words and in mathematics
-    gradient_source: ClassVar[str]  # and where those steps end, as code
+    `params` is the start: an array, or dicts, lists and tuples of them. The gradient is laid out like it.
+    """
 
-    def outputs(self, y: Array, k: int) -> tuple[int, ...]:
-        """The shape of one row's z, for these targets of k classes."""
-        return y.shape[1:]
+    def __init__(self, loss: Function, params: object, gradient: Function | None = None) -> None:
+        if not callable(loss):
+            raise InputError(f"loss must be a function of params, X and y; got a {type(loss).__name__}.")
+        if gradient is not None and not callable(gradient):
+            raise InputError(f"gradient must be a function of params, X and y; got a {type(gradient).__name__}.")
+        trees.require_numeric("params", params)
+        leaves = trees.leaves(params)
+        self.paths = {_name(path): path for path in leaves}
+        if len(self.paths) < len(leaves):
+            raise InputError("Two of the parameters have names that read alike. Give each a plain name of its own.")
+        self.start: Params = {name: finite_array(name, leaves[path], float) for name, path in self.paths.items()}
+        for name, w in self.start.items():
+            if w.size == 0:
+                raise InputError(f"{name} is empty. Leave it out of params.")
+        self.loss, self.gradient = loss, gradient
+        self.params = trees.rebuilt(params, (w.copy()[()] for w in self.start.values()))
 
-    def decide(self, z: Array) -> Array:
-        """Each row's predicted value, or the position of its likeliest class."""
-        return z
+    @property
+    def name(self) -> str:
+        return str(getattr(self.loss, "__name__", type(self.loss).__name__))
 
-    def probabilities(self, z: Array) -> Array:
-        """For a classifier, an (n, classes) array."""
-        raise InputError(f"The {self.name} model has no probabilities. Use predict.")
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {w.shape}" for name, w in self.start.items())
+        return f"<Model {self.name}: {shapes}>"
 
-    @abstractmethod
-    def losses(self, z: Tensor, y: Array) -> Tensor:
-        """Each row's loss, in NumPy that the checker can trace and that does not overflow."""
+    def as_given(self, params: Tensors) -> Any:
+        """Arrays by name, in containers like those of the start."""
+        return trees.rebuilt(self.params, (params[name] for name in self.paths))
 
-    @staticmethod
-    @abstractmethod
-    def in_steps(W: Tensor, b: Tensor, X: Array, y: Array) -> Tensor:
-        """The mean loss as a student would write it, with a name for each value that `explain` shows."""
+    def for_the_checker(self, params: Params, data: tuple[Array | None, ...]) -> tuple[list[Any], dict[str, Any]]:
+        """The arguments of `gp.check` that judge `gradient` on these rows."""
+        keywords = {"wrt": first_argument(self.loss), "derivative": "gradient"}
+        return [self.loss, self.gradient, self.as_given(params), *data], keywords
 
-    @abstractmethod
-    def sizes(self, z: Array, size_z: Array, y: Array, eps: float) -> tuple[float, Array]:
-        """For tolerances.py: the summed loss and dz, with every term made positive."""
 
-    def traceable(self, X: Array, y: Array, l2: float, mean: bool) -> Function:
-        """The objective as a function of the parameters, for the checker to quote."""
-        row_losses = self.losses
+def first_argument(function: Function) -> str:
+    """Its name, as `gp.check` knows it."""
+    first = next(iter(inspect.signature(function).parameters.values()))
+    return "arg0" if first.kind is first.VAR_POSITIONAL else first.name
 
-        def objective(params: Params) -> Tensor:
-            z = X @ params["W"] + params.get("b", 0)
-            losses = row_losses(z, y)
-            loss = np.mean(losses) if mean else np.sum(losses)
-            return loss + l2 / 2 * np.sum(params["W"] ** 2)
 
-        return objective
+def _name(path: trees.Path) -> str:
+    """Such as W, layers[0].W, or params[1]."""
+    spelled = "".join(f".{key}" if isinstance(key, str) else f"[{key}]" for key in path)
+    return spelled[1:] if spelled.startswith(".") else f"params{spelled}"

@@ -1,36 +1,82 @@
 """A model and its data, checked once so that no framework ever sees bad input."""
 
 import copy
-from collections.abc import Mapping
-from typing import Self
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from gradparity.shared import arrays
-from gradparity.shared.errors import InputError, one_of, real_number
-from gradparity.shared.models import MODELS
-from gradparity.shared.types import Array, Params
+from gradparity.shared.errors import InputError, one_of, real_number, whole_number
+from gradparity.shared.models import BUILT_IN, MODELS, NETWORK
+from gradparity.shared.models.model import Model
+from gradparity.shared.types import Array, Function, Params, Tensor, Tensors
+
+HIDDEN = (32,)
+MOST_LAYERS = 100
+
+
+class Activation(NamedTuple):
+    apply: Function
+    gain: float  # starting weights of this variance, over the layer's inputs, keep its outputs their size
+
+
+ACTIVATIONS = {"tanh": Activation(np.tanh, 1.0), "relu": Activation(lambda a: np.maximum(a, 0), 2.0)}
 
 
 class Problem:
-    """Minimise the mean (or sum) of each row's loss at z = X @ W + b, plus l2 / 2 * sum(W**2).
+    """Minimise the mean (or sum) of each row's loss at its z, plus l2 / 2 times the sum of the squared weights.
 
-    `model` is "linear", "logistic" or "softmax", and `kind` is the Model of that name.
+    For "linear", "logistic" and "softmax", z = X @ W + b. An "mlp" first passes X through `hidden` layers, and
+    ends in one of those three, its `output`. `kind` is the Head of that name.
     `X` and `y` are read-only. For a classifier, `y` holds positions in the sorted `classes`.
+
+    `model` may also be a `gp.Model`: see users_problem.py.
     """
+
+    # If the features have been standardised, the data's own are X * scales + means.
+    means: Array | None = None
+    scales: Array | None = None
+
+    def __new__(cls, model: object = None, *args: object, **kwargs: object) -> Self:
+        from gradparity.shared.models.users_problem import UsersProblem  # a subclass, which imports this file
+
+        made: Any = super().__new__(UsersProblem if isinstance(model, Model) else cls)  # type: ignore[arg-type]
+        return made  # type: ignore[no-any-return]
 
     def __init__(
         self,
-        model: str,
+        model: str | Model,
         X: ArrayLike,
-        y: ArrayLike,
+        y: ArrayLike | None = None,
         l2: float = 0.0,
         reduction: str = "mean",
         intercept: bool = True,
+        *,
+        hidden: int | Sequence[int] | None = None,
+        activation: str | None = None,
+        output: str | None = None,
     ) -> None:
-        self.model = one_of("model", model, MODELS)
-        self.kind = MODELS[model]
+        if callable(model):
+            raise InputError("A loss of your own goes in a model: gp.Problem(gp.Model(loss, params), X, y).")
+        self.model = one_of("model", model, BUILT_IN)
+        if y is None:
+            raise InputError(f"The {self.model} model needs targets, y.")
+        self.hidden: tuple[int, ...] = ()
+        if self.model == NETWORK:
+            self.hidden = _widths(HIDDEN if hidden is None else hidden)
+            self.output = arrays.suited_model(y) if output is None else one_of("output", output, MODELS)
+        elif hidden is None and activation is None and output is None:
+            self.output = self.model
+        else:
+            raise InputError(f"hidden, activation and output are for the {NETWORK} model, and not for {self.model}.")
+        self.kind = MODELS[self.output]
+        self.activation = one_of("activation", "tanh" if activation is None else activation, ACTIVATIONS)
+        self.is_convex = not self.hidden
+        self.is_quadratic = self.is_convex and self.kind.is_quadratic
         self.l2 = real_number("l2", l2)
         self.reduction = one_of("reduction", reduction, ("mean", "sum"))
         if intercept not in (True, False):
@@ -48,16 +94,65 @@ class Problem:
         outputs = self.kind.outputs(self.y, k)
         # A framework holds about four (n, k) arrays at once on the way back.
         arrays.require_memory(f"{n:,} rows of {k:,} classes", 32 * (n + d) * k, "Is the target an ID?")
-
-        self.shapes: dict[str, tuple[int, ...]] = {"W": (d, *outputs)}
-        if intercept:
-            self.shapes["b"] = outputs
+        self._lay_out(d, outputs)
+        units = sum(self.hidden)
+        arrays.require_memory(f"{n:,} rows through {units:,} hidden units", 32 * (n * units + self.size), "Use fewer.")
         self.n_outputs: int = outputs[0] if outputs else 1
         self.X.flags.writeable = self.y.flags.writeable = False
 
+    def _lay_out(self, d: int, outputs: tuple[int, ...]) -> None:
+        """W and b, or in a network W1, b1, W2, b2 and so on."""
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.weights: list[str] = []  # the names of the parameters that are penalised
+        self._layers: list[dict[str, str]] = []
+        sizes = [(d,), *((width,) for width in self.hidden), outputs]
+        for number, (before, after) in enumerate(itertools.pairwise(sizes), 1):
+            suffix = number if self.hidden else ""
+            layer = {"W": f"W{suffix}"}
+            self.shapes[layer["W"]] = (*before, *after)
+            if self.intercept:
+                layer["b"] = f"b{suffix}"
+                self.shapes[layer["b"]] = after
+            self.weights.append(layer["W"])
+            self._layers.append(layer)
+
     def __repr__(self) -> str:
         n, d = self.X.shape
-        return f"<Problem {self.model}: {n} rows, {d} features, {self.n_outputs} outputs>"
+        hidden = f", hidden {self.hidden}" if self.hidden else ""
+        return f"<Problem {self.model}: {n} rows, {d} features{hidden}, {self.n_outputs} outputs>"
+
+    @property
+    def size(self) -> int:
+        """How many numbers the parameters hold."""
+        return sum(math.prod(shape) for shape in self.shapes.values())
+
+    def layers(self, params: Tensors) -> list[Tensors]:
+        """Each layer's parameters, under the names W and b."""
+        return [{part: params[name] for part, name in layer.items()} for layer in self._layers]
+
+    def vector(self, params: Params) -> Array:
+        """The parameters, or their gradients, end to end."""
+        return np.concatenate([np.ravel(params[name]) for name in self.shapes])
+
+    def from_vector(self, vector: Array) -> Params:
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()])
+        parts = zip(self.shapes.items(), np.split(vector, ends[:-1]), strict=True)
+        return {name: part.reshape(shape) for (name, shape), part in parts}
+
+    def start(self, seed: int) -> Params:
+        """Zeros. But hidden units that start alike would stay alike, so a network's weights are random."""
+        params = {name: np.zeros(shape) for name, shape in self.shapes.items()}
+        if self.hidden:
+            rng = np.random.default_rng([whole_number("seed", seed), 1])
+            for name in self.weights:
+                gain = 1.0 if name == self.weights[-1] else ACTIVATIONS[self.activation].gain
+                params[name] = rng.normal(0, np.sqrt(gain / len(params[name])), self.shapes[name])
+        return params
+
+    def ordinary_loss(self) -> float:
+        """About the loss of a model that has learnt nothing."""
+        total = np.square(self.y, dtype=float).sum() if self.classes is None else len(self.y)
+        return float(total * self.row_weight(len(self.y)))
 
     def take(self, rows: Array) -> Self:
         """The same model on some of the rows. It keeps every class, even one that those rows lack."""
@@ -71,14 +166,25 @@ class Problem:
         X = self.X if self.X.dtype == dtype else arrays.finite_array("X", self.X, dtype)
         return X, self.y if self.kind.indexes_by_y else arrays.finite_array("y", self.y, dtype)
 
+    def data(self, X: Tensor, y: Tensor) -> tuple[Tensor, ...]:
+        """What follows the parameters in a call of the objective."""
+        return X, y
+
     def row_weight(self, n: int) -> float:
         """What each row's loss counts for in a batch of `n` rows."""
         return 1 / n if self.reduction == "mean" else 1.0
 
-    def checked_params(self, params: Mapping[str, ArrayLike] | None, dtype: DTypeLike = "float64") -> Params:
-        """A copy of `params` in `dtype`, or zeros for None."""
-        if params is None:
-            return {name: np.zeros(shape, dtype) for name, shape in self.shapes.items()}
+    def as_given(self, params: Params) -> Any:
+        """Arrays by name, in the containers that the user's code works with."""
+        return params
+
+    def by_name(self, params: Any) -> Any:
+        """The reverse of `as_given`."""
+        return params
+
+    def checked_params(self, params: object, dtype: DTypeLike = "float64", seed: int = 0) -> Params:
+        """A copy of `params` in `dtype`, by name. None is the start."""
+        params = self.start(seed) if params is None else self.by_name(params)
         if not isinstance(params, Mapping) or params.keys() != self.shapes.keys():
             got = f"keys {list(params)}" if isinstance(params, Mapping) else f"a {type(params).__name__}"
             raise InputError(f"params must be a dict with the keys and shapes {self.shapes}; got {got}.")
@@ -97,7 +203,23 @@ class Problem:
             raise InputError(f"The model has {d} features, but X has shape {np.shape(X)}.")
         return rows
 
+    def in_data_units(self, params: Params) -> Params:
+        """The parameters that give the same z from the features as they were before they were standardised."""
+        if self.means is None or self.scales is None:
+            return params
+        W, b = self.weights[0], self._layers[0].get("b", self.weights[0].replace("W", "b"))
+        unscaled = (params[W].T / self.scales).T
+        # Centring acts as an intercept, even in a model that has none.
+        return params | {W: unscaled, b: params.get(b, 0.0) - self.means @ unscaled}
+
     def decide(self, z: Array) -> Array:
         """What the model predicts from `z`: a value, or the likeliest class as `y` spelled it."""
         decided = self.kind.decide(z)
         return decided if self.classes is None else self.classes[decided]
+
+
+def _widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
+    widths = list(hidden) if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
+    if not 1 <= len(widths) <= MOST_LAYERS:
+        raise InputError(f"hidden must have from 1 to {MOST_LAYERS} widths, such as (32, 16); got {len(widths)}.")
+    return tuple(whole_number("Each width in hidden", width, 1) for width in widths)

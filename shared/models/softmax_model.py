@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gradparity.shared.models.model import THROUGH_Z, Model
+from gradparity.shared.models.head import THROUGH_Z, Head
 from gradparity.shared.types import Array, Tensor
 
 
-class Softmax(Model):
+class Softmax(Head):
     name = "softmax"
     example = "iris"
     bend = 0.5

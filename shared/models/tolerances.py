@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradparity.shared.models.problem import Problem
+from gradparity.shared.models.problem import ACTIVATIONS, Problem
 from gradparity.shared.types import Array, Params
 
 
@@ -16,11 +16,10 @@ from gradparity.shared.types import Array, Params
 class Scales:
     loss: float
     grads: Params
-    z: Array
 
 
 def scales(problem: Problem, params: Params, X: Array, y: Array) -> Scales:
-    """The size of the terms behind the objective, its gradient and z, on the rows `X`, `y`."""
+    """The size of the terms behind the objective and its gradient on the rows `X`, `y`, where z = X @ W + b."""
     W, b = params["W"].astype(float), params.get("b", 0.0)
     size_X = np.abs(X)
     z, size_z = X @ W + b, size_X @ np.abs(W) + np.abs(b)
@@ -28,7 +27,17 @@ def scales(problem: Problem, params: Params, X: Array, y: Array) -> Scales:
     weight = problem.row_weight(len(X))
     grads = {"W": weight * (size_X.T @ size_dz) + problem.l2 * np.abs(W), "b": weight * size_dz.sum(axis=0)}
     loss = weight * loss + problem.l2 / 2 * np.sum(W**2)
-    return Scales(float(loss), {name: grads[name] for name in params}, size_z)
+    return Scales(float(loss), {name: grads[name] for name in params})
+
+
+def size_of_z(problem: Problem, params: Params, X: Array) -> Array:
+    """The size of the terms behind z. The errors of a layer's inputs add like a random walk, and no slope is over 1."""
+    H, size = X.astype(float), np.zeros(X.shape)
+    for layer in problem.layers(params):
+        W, b = layer["W"].astype(float), layer.get("b", 0.0)
+        size = np.abs(H) @ np.abs(W) + np.abs(b) + np.sqrt(size**2 @ W**2)
+        H = ACTIVATIONS[problem.activation].apply(H @ W + b)
+    return size
 
 
 def rounding(dtype: str, *lengths: int, repeats: int = 0) -> float:

@@ -22,7 +22,9 @@ class UntraceableError(Exception):
 
 
 class Tape:
-    def __init__(self, root: FrameType, follow: Mapping[object, Function], attributes: Mapping[str, Function]) -> None:
+    def __init__(
+        self, root: FrameType, follow: Mapping[object, Function], attributes: Mapping[str, Function], room: int | None
+    ) -> None:
         """The tables say how to record each library function, and each attribute of an array, as operations."""
         self.follow, self.attributes = follow, attributes
         self.root: FrameType | None = root
@@ -33,7 +35,7 @@ class Tape:
         self.assumed: set[tuple[Operation, Node]] = set()
         self.read: set[Node] = set()
         self.fixed = False  # this and `read` are as in Program
-        self.bytes = 0
+        self.bytes, self.room = 0, room or MAX_BYTES
         self.raised: dict[Exception, object] = {}  # errors, and the followed function that each came out of
         self.nan_reason: str | None = None
         self.refusal: str | None = None  # kept, in case the user's code swallows the exception
@@ -55,8 +57,8 @@ class Tape:
 
     def afford(self, more: int) -> None:
         """Refuse, unless there is room for this many more bytes."""
-        if self.bytes + more > MAX_BYTES:
-            self.refuse(f"its intermediate values take more than {MAX_BYTES // 10**6} MB")
+        if self.bytes + more > self.room:
+            self.refuse(f"its intermediate values take more than {self.room // 10**6} MB")
 
     def input(self, value: Tensor, name: str | None, parameter: bool = False) -> Node:
         node = Node(INPUT, (), _read_only(value), parameter, parameter, None, name, value)

@@ -19,13 +19,15 @@ def trace(
     run: Callable[[Function], Tensor],
     params: Mapping[str, Tensor],
     made_from: Mapping[str, tuple[Tensor, Function]] | None = None,
+    room: int | None = None,
 ) -> Program:
     """Record `run(copy)`, which must use `copy` on its function and arguments and return the loss.
 
     `params` holds the very objects to differentiate by: wherever `copy` meets one, it is a parameter.
     Where the code holds a value that is `made_from` a parameter, that gives the value and how it is made.
+    `room` is the most bytes that the recorded values may take.
     """
-    tape = Tape(sys._getframe(), followed(), ATTRIBUTES)
+    tape = Tape(sys._getframe(), followed(), ATTRIBUTES, room)
     copier = StandIns(tape)
     inputs = []
     for name, w in params.items():

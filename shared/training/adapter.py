@@ -24,6 +24,10 @@ class Adapter:
     def devices(cls) -> tuple[str, ...]:
         return ("cpu",)
 
+    def device_name(self) -> str:
+        """Such as "cpu", or a GPU's model."""
+        return self.device
+
     def scope(self) -> AbstractContextManager[object]:
         """Settings that hold while we compute, and are put back afterwards."""
         return np.errstate(all="ignore")  # an overflow is reported as a diverging run
@@ -35,6 +39,9 @@ class Adapter:
     def array(self, tensor: Tensor) -> Array:
         """A copy that the caller may keep and change."""
         return np.array(tensor)
+
+    def wait(self, tensors: Sequence[Tensor]) -> None:
+        """Until they have been computed. A framework may return before then."""
 
     def numbers(self, tensors: list[Tensor]) -> Array:
         return np.array([float(tensor) for tensor in tensors])

@@ -71,10 +71,8 @@ class Watch:
         return len(tail) > RISES and bool((tail[1:] > tail[:-1]).all())
 
     def _ordinary_loss(self) -> float:
-        """The starting loss, or that at zero weights if larger: a start at the optimum is no yardstick."""
-        problem = self.plan.problem
-        at_zero = np.square(problem.y, dtype=float).sum() if problem.classes is None else len(problem.y)
-        ordinary = max(self.losses[0], at_zero * problem.row_weight(len(problem.y)))
+        """The starting loss, or an untrained model's if larger: a start at the optimum is no yardstick."""
+        ordinary = max(abs(self.losses[0]), self.plan.problem.ordinary_loss())
         if isinstance(self.plan.optimizer, AdamW):
             # Only its decay can run away, and only by overshooting zero.
             return ordinary if self.plan.optimizer.lr * self.plan.optimizer.weight_decay > 2 else np.inf
@@ -82,7 +80,7 @@ class Watch:
 
     def _limit(self) -> float | None:
         plan = self.plan
-        if plan.problem.kind.is_quadratic and plan.full_batch and isinstance(plan.optimizer, SGD):
+        if plan.problem.is_quadratic and plan.full_batch and isinstance(plan.optimizer, SGD):
             return stable_rate(plan.problem, plan.optimizer)
         return None
 

@@ -1,8 +1,9 @@
 """Gradient descent, written once: for any objective, in any framework, in any mode."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -27,6 +28,12 @@ class Loop:
         self.adapter, self.objective, self.gradient, self.data = adapter, objective, gradient, data
         self._built: dict[Hashable, Function] = {}
 
+    def on(self, data: Sequence[Tensor]) -> Self:
+        """The same loop on other data, with all that it has compiled."""
+        other = copy.copy(self)
+        other.data = data
+        return other
+
     def step(self, update: Update, state: State, c: Tensor, rows: Tensor, *data: Tensor) -> tuple[State, Tensor]:
         """One step with the coefficients `c`, on these rows (None: all). The loss is the one before the step."""
         params, memory = state
@@ -48,9 +55,10 @@ class Loop:
             table = adapter.tensor(padded.coefficients.astype(adapter.dtype))
             batches = None if padded.batches is None else adapter.indices(padded.batches)
             count = adapter.indices(np.array(len(stage), np.int32))
-            state, curve = self._in(mode, self._repeat, update)(state, table, batches, count, *self.data)
+            repeat = self._in(mode, partial(self._repeat, update), "repeat", update, plan.batch_size)
+            state, curve = repeat(state, table, batches, count, *self.data)
             return state, adapter.array(curve)[: len(stage)]
-        step = self._in(mode, self.step, update)
+        step = self._in(mode, partial(self.step, update), "step", update, plan.batch_size)
         batches = [None] * len(stage) if stage.batches is None else adapter.batches(stage.rows())
         losses, previous, c = [], None, None
         for numbers, rows in zip(stage.coefficients.tolist(), batches, strict=True):
@@ -89,7 +97,7 @@ class Loop:
 
     def loss_and_grad(self, mode: str, params: Params) -> tuple[float, Params]:
         with self.adapter.scope():
-            loss, grads = self._in(mode, self.gradient)(self.tensors(params), *self.data)
+            loss, grads = self._in(mode, self.gradient, "gradient")(self.tensors(params), *self.data)
             return float(loss), self._arrays(grads, params)
 
     def begin(self, plan: Plan, start: Params) -> State:
@@ -109,16 +117,19 @@ class Loop:
     def _repeat(self, update: Update, *args: Tensor) -> tuple[State, Tensor]:
         return self.adapter.repeat(partial(self.step, update), *args)
 
-    def _in(self, mode: str, function: Function, *fixed: Update) -> Function:
-        """`function` as this mode runs it, built once so that a second fit does not compile again."""
-        key = (mode, function, *fixed)
-        if key not in self._built:
-            bound = partial(function, *fixed)
-            self._built[key] = bound if mode == "eager" else self.adapter.compile(bound, mode)
-        return self._built[key]
+    def _in(self, mode: str, function: Function, *key: Hashable) -> Function:
+        """`function` as this mode runs it, built once for each key so that a second fit does not compile again.
+
+        Each batch size has a key of its own, as torch compiles one function for only a few shapes.
+        """
+        if mode == "eager":
+            return function
+        if (mode, key) not in self._built:
+            self._built[mode, key] = self.adapter.compile(function, mode)
+        return self._built[mode, key]
 
     def _loss(self, mode: str, params: Tensors) -> float:
-        return float(self._in(mode, self.objective)(params, *self.data))
+        return float(self._in(mode, self.objective, "objective")(params, *self.data))
 
     def _stepwise(self, plan: Plan, mode: str, start: Params, look: Callable[[Tensors], Seen]) -> list[Seen]:
         with self.adapter.scope():

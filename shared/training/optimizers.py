@@ -1,7 +1,7 @@
 """Optimisers: each picks an update formula and works out its coefficients. Names are torch.optim's."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 import numpy as np
 
@@ -30,6 +30,14 @@ class Optimizer(ABC):
     @abstractmethod
     def columns(self, lr: Array, t: Array) -> list[Array | float]:
         """The update's coefficients at the steps `t`."""
+
+    def described(self) -> str:
+        """With every setting that is not the default."""
+        changed = [f for f in fields(self) if f.name not in ("lr", "schedule") and getattr(self, f.name) != f.default]
+        settings = [f"rate {self.lr:.3g}", *(f"{f.name} {getattr(self, f.name)}" for f in changed)]
+        if self.schedule is not None:
+            settings.append(f"schedule {self.schedule!r}")
+        return f"{type(self).__name__} ({', '.join(settings)})"
 
     def rates(self, t: Array) -> Array:
         return np.full(len(t), float(self.lr)) if self.schedule is None else self.schedule.rates(self.lr, t)

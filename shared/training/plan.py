@@ -29,6 +29,9 @@ class Stage:
             return []
         return [row if row[-1] >= 0 else row[row >= 0] for row in self.batches]
 
+    def part(self, start: int, stop: int | None = None) -> "Stage":
+        return Stage(self.coefficients[start:stop], None if self.batches is None else self.batches[start:stop])
+
     def padded(self, length: int) -> "Stage":
         """Grown to `length` unused steps, because a compiled loop takes arrays of one shape only."""
 
@@ -49,12 +52,20 @@ class Plan:
         self.problem, self.optimizer = problem, optimizer
         self.steps, self.seed = whole_number("steps", steps), whole_number("seed", seed)
         require_memory(f"The loss curve of {steps:,} steps", 24 * self.steps, "Take fewer steps.")
-        n, d = problem.X.shape
+        n = len(problem.X)
         self.batch_size = n if batch_size is None else min(n, whole_number("batch_size", batch_size, 1))
         self.full_batch = self.batch_size == n
-        self.work = self.batch_size * (d + 10) * problem.n_outputs  # about the operations in one step
+        self.work = self.batch_size * (problem.size + 10 * problem.n_outputs)  # about the operations in one step
         longest = 8192 if self.full_batch else min(8192, 2**18 // self.batch_size)  # its table of rows stays small
         self.stage_length = max(16, min(longest, 10**9 // self.work))
+
+    def of(self, problem: Problem) -> "Plan":
+        """The same steps, for another problem on as many rows."""
+        return Plan(problem, self.optimizer, self.steps, self.batch_size, self.seed)
+
+    def cut(self, steps: int) -> "Plan":
+        """Only the first steps."""
+        return Plan(self.problem, self.optimizer, steps, self.batch_size, self.seed)
 
     def stages(self, length: int | None = None) -> Iterator[Stage]:
         length = length or self.stage_length

@@ -56,7 +56,7 @@ class Trainer(Protocol):
         batch_size: int | None = None,
         seed: int = 0,
     ) -> Run:
-        """Take `steps` steps from `params` (None: zeros). `seed` orders the mini-batches."""
+        """Take `steps` steps from `params` (None: the start). `seed` orders the mini-batches, and seeds a network."""
 
     def predict(self, params: Mapping[str, ArrayLike], X: ArrayLike) -> Array:
         """Values for the linear model; for a classifier, labels as `y` spelled them."""

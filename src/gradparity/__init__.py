@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING
 
 from gradparity.backends.registry import get_trainer
 from gradparity.backends.registry import installed as installed_backends
+from gradparity.backends.trainers.rates import safe_rate
 from gradparity.backends.trainers.simple_trainer import SimpleTrainer
 from gradparity.shared.data.built_in import load_dataset, synthetic
 from gradparity.shared.data.dataset import Dataset
 from gradparity.shared.data.splitting import score, split, standardize
 from gradparity.shared.data.tables import read_data
 from gradparity.shared.errors import DivergenceError, InputError
-from gradparity.shared.models.curvature import safe_rate
+from gradparity.shared.models.model import Model
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.training.optimizers import SGD, Adagrad, Adam, AdamW, Optimizer, RMSprop
 from gradparity.shared.training.schedules import CosineAnnealingLR, ExponentialLR, StepLR
@@ -69,6 +70,7 @@ __all__ = [
     "DivergenceError",
     "ExponentialLR",
     "InputError",
+    "Model",
     "Optimizer",
     "Parity",
     "Problem",

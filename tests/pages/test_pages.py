@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import gradparity as gp
 from gradparity.benchmarks.reporting import tables
-from gradparity.comparing.reference import random_params
+from gradparity.comparing.yardsticks import random_params
 from gradparity.teaching.quirks import observing
 from tests.support.installed import FRAMEWORKS, require
 from tests.support.processes import cli

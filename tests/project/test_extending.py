@@ -16,10 +16,10 @@ MODEL = '''
 
 import numpy as np
 
-from gradparity.shared.models.model import THROUGH_Z, Model
+from gradparity.shared.models.head import THROUGH_Z, Head
 
 
-class Charbonnier(Model):
+class Charbonnier(Head):
     name = "charbonnier"
     example = "diabetes"
     bend = 1.0

@@ -14,5 +14,5 @@ DIVIDE = binary("divide", "x / y", "g / y", "-g * out / y", noun="ratio", singul
 POWER = binary("power", "x ** y", "g * y * x ** (y - 1 + (y == 0))", "g * out * np.log(np.where(x == 0, 1.0, x))",
                tex=r"\bar x = \bar u \, y \, x^{y - 1}, \quad \bar y = \bar u \, u \log x", singular=0)
 NEGATIVE = unary("negative", "-g", r"-\bar u", "-x", noun="negated", straight=True, exact=True, keeps_zero=True)
-SQUARE = unary("square", "2 * g * x", r"2 \, \bar u \, x", "x ** 2")
+SQUARE = unary("square", "2 * g * x", r"2 \, \bar u \, x", "x ** 2", tensorflow="tf.square(x)")
 SQRT = unary("sqrt", "g / (2 * out)", r"\frac{\bar u}{2 u}", kink="x == 0", singular=0, keeps_zero=True)

@@ -34,6 +34,7 @@ class Operation:
     elementwise: bool = False  # so its arguments broadcast
     joins: bool = False  # its first argument is a list of arrays
     selects: bool = False  # its last argument chooses which entries count
+    indexes: int | None = None  # its last argument holds positions along this axis of the first
     finds_gaps: bool = False  # it treats NaN as a missing value
     reduces: bool = False  # its options are an axis and keepdims
     totals: bool = False  # it adds up whole arrays
@@ -42,6 +43,7 @@ class Operation:
     exact: bool = False  # it does not round
 
     kink: str = ""  # source that is true where it has no single slope
+    evenly: str = ""  # source with the same value, to which every framework gives the middle slope on the kink
     fork: bool = False  # it takes one of two sides, by the sign of x or of x - y
     bound: str = ""  # it clips x, with y as the "lower" or "upper" bound
     singular: int | None = None  # the argument at whose zero the value or the slope can be infinite

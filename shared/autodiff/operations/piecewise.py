@@ -5,13 +5,15 @@ from gradparity.shared.autodiff.operations.operation import Operation, binary, u
 # fmt: off
 # On a kink, these rules take the middle of the two slopes.
 ABS = unary("abs", "g * np.sign(x)", r"\bar u \, \mathrm{sign}(x)",
-            noun="size", kink="x == 0", fork=True, exact=True, keeps_zero=True)
+            noun="size", kink="x == 0", evenly="x * np.sign(x)", fork=True, exact=True, keeps_zero=True)
 MAXIMUM = binary("maximum", "np.maximum(x, y)", "g * np.heaviside(x - y, 0.5)", "g * np.heaviside(y - x, 0.5)",
                  tex=r"\bar x = \bar u \, [x > y], \quad \bar y = \bar u \, [y > x]",
-                 kink="x == y", fork=True, exact=True, bound="lower")
+                 kink="x == y", evenly="(np.maximum(x, y) + np.maximum(y, x)) / 2", fork=True, exact=True,
+                 bound="lower")
 MINIMUM = binary("minimum", "np.minimum(x, y)", "g * np.heaviside(y - x, 0.5)", "g * np.heaviside(x - y, 0.5)",
                  tex=r"\bar x = \bar u \, [x < y], \quad \bar y = \bar u \, [y < x]",
-                 kink="x == y", fork=True, exact=True, bound="upper")
+                 kink="x == y", evenly="(np.minimum(x, y) + np.minimum(y, x)) / 2", fork=True, exact=True,
+                 bound="upper")
 WHERE = Operation("where", "x, y, condition", "np.where(condition, x, y)",
                   ("np.where(condition, g, 0)", "np.where(condition, 0, g)"),
                   r"\bar x = \bar u \, [c], \quad \bar y = \bar u \, [\neg c]",

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradparity.shared.arrays import require_memory
+from gradparity.shared.arrays import require_memory, suited_model
 from gradparity.shared.data.dataset import Dataset
 from gradparity.shared.data.tables import blanks, columns, formats, labels, numerals
 from gradparity.shared.data.tables.cells import tidy
@@ -18,7 +18,6 @@ from gradparity.shared.text import listed
 from gradparity.shared.types import Array
 
 BLOCK = 4096
-MOST_CLASSES = 20  # whole numbers with more distinct values than this are taken for a measurement
 
 
 def read(path: Path, options: ReadOptions) -> Dataset:
@@ -56,7 +55,8 @@ def from_table(name: str, table: Table, options: ReadOptions) -> Dataset:
     *inputs, output = [labels.settled(column, rows, options.keep_case, notes) for column in found]
     X, names = _encoded(inputs, notes)
     y = output.values.copy() if output.labels is None else output.labels[output.values]
-    return Dataset(name, _model(output), X, y, names, output.name, tuple(notes))
+    model = suited_model(output.values, are_labels=output.labels is not None)
+    return Dataset(name, model, X, y, names, output.name, tuple(notes), len(table.frame) - len(rows))
 
 
 def _chosen(table: Table, options: ReadOptions, notes: list[str]) -> tuple[list[str], set[str]]:
@@ -129,11 +129,3 @@ def _encoded(inputs: list[Column], notes: list[str]) -> tuple[Array, tuple[str, 
         X[start : start + BLOCK] = np.array([part[start : start + BLOCK] for part in parts]).T
     X.flags.writeable = False  # so that a Problem need not copy it
     return X, tuple(names)
-
-
-def _model(target: Column) -> str:
-    values = np.unique(target.values)
-    most_classes = min(MOST_CLASSES, max(2, len(target.values) / 2))
-    if target.labels is None and (len(values) > most_classes or (values % 1).any()):
-        return "linear"
-    return "logistic" if len(values) == 2 else "softmax"

@@ -131,7 +131,7 @@ class Objective:
     def block_at(self, position: int) -> Block:
         return next(block for block in self.blocks if position < block.span.stop)
 
-    def _total(self, outputs: dict[Hashable, object]) -> Tensor:
+    def total(self, outputs: dict[Hashable, object]) -> Tensor:
         """The outputs as one number. They may be traced."""
         terms = []
         for key, blocks in self.outputs.blocks_of.items():
@@ -143,7 +143,7 @@ class Objective:
         return sum(terms[1:], terms[0])
 
     def _evaluate(self, x: Array, dtypes: Dtypes) -> Any:
-        return self.runner.outputs(self.placed(x), dtypes, lambda outputs: np.asarray(self._total(outputs)).item())
+        return self.runner.outputs(self.placed(x), dtypes, lambda outputs: np.asarray(self.total(outputs)).item())
 
     def _number(self, x: Array) -> float:
         """The weighted outputs, even in a subclass whose `loss` is something else."""
@@ -187,7 +187,7 @@ class Objective:
             values = {name: copy(claim.values[name], name) for name in claim.function.names}
             function = replace(claim.function, function=copy(claim.function.function))
             twin = replace(claim, values=values, function=function, owner=copy(claim.owner))
-            return self._total(twin.outputs_of(twin.forward()))
+            return self.total(twin.outputs_of(twin.forward()))
 
         def traced() -> Program:
             leaves = self.runner.install(self.placed(x), self._wide)

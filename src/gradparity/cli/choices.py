@@ -1,6 +1,8 @@
 """Turn the words of a command line into data and optimisers."""
 
 import csv
+import os
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,7 +16,8 @@ from gradparity.cli import terminal
 from gradparity.shared.data.built_in import NAMES
 from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import one_of
-from gradparity.shared.text import listed
+from gradparity.shared.models import NETWORK
+from gradparity.shared.text import label_text, listed
 from gradparity.shared.training.schedules import Schedule
 from gradparity.shared.types import Array
 
@@ -46,7 +49,11 @@ def backends(text: str | None) -> list[str] | None:
     """The backends that --backends names, or None for all that are installed."""
     if text is None or text == "all":
         return None
-    return [registry.known(name) for name in items(text)]
+    names = [registry.known(name) for name in items(text)]
+    # As `python -m` would, so that mine:Mine finds mine.py. It goes last, so that no file here hides a library.
+    if any(":" in name for name in names) and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return names
 
 
 def frameworks(text: str) -> list[str]:
@@ -73,17 +80,25 @@ def shares(text: str) -> list[float]:
         raise gp.InputError(f"--split takes numbers such as 60,20,20; got {text!r}.") from None
 
 
+def widths(text: str | None) -> list[int] | None:
+    try:
+        return None if text is None else [int(item) for item in items(text)]
+    except ValueError:
+        raise gp.InputError(f"--hidden takes the layers' widths, such as 32,16; got {text!r}.") from None
+
+
 def optimizer(
-    name: str, lr: float | None, schedule: str, problem: gp.Problem, steps: int, batch_size: int | None
+    name: str, lr: float | None, schedule: str, problem: gp.Problem, steps: int, batch_size: int | None, seed: int = 0
 ) -> gp.Optimizer:
     """The named optimiser, at a rate that suits the data unless one is given."""
     chosen = OPTIMIZERS[one_of("optimiser", name.lower(), OPTIMIZERS)]
     if lr is None and isinstance(chosen, gp.SGD):
-        lr = gp.safe_rate(problem, batch_size) * (1 - chosen.momentum)  # momentum lengthens steps by 1 / (1 - mu)
+        lr = gp.safe_rate(problem, batch_size, seed=seed)
+        lr *= 1 - chosen.momentum  # momentum lengthens steps by 1 / (1 - mu)
     elif lr is None:
         # An adaptive step moves each weight by about lr, and z by about lr times the root of the curvature.
         rows = len(problem.X) * problem.row_weight(len(problem.X))
-        lr = 0.01 * min(1.0, float(np.sqrt(gp.safe_rate(problem) * rows)))
+        lr = 0.01 * min(1.0, float(np.sqrt(gp.safe_rate(problem, seed=seed) * rows)))
     return replace(chosen, lr=lr, schedule=_schedule(schedule, max(steps, 1)))
 
 
@@ -94,6 +109,10 @@ def _schedule(name: str, steps: int) -> Schedule | None:
         "exponential": gp.ExponentialLR(0.1 ** (1 / steps)),
         "cosine": gp.CosineAnnealingLR(steps),
     }[one_of("schedule", name, SCHEDULES)]
+
+
+def is_code(source: str) -> bool:
+    return Path(source).suffix.lower() == ".py"
 
 
 def input_file(source: str | None) -> Path | None:
@@ -110,6 +129,8 @@ def problem(
     """A built-in set or a file, as a problem. For a file, it says on standard error what was read."""
     is_file = input_file(source) is not None
     data = gp.read_data(source, **vars(reading)) if is_file else _built_in(gp.load_dataset(source, seed), reading)
+    if model == NETWORK:
+        settings["output"] = data.model
     made = gp.Problem(model or data.model, data.X, data.y, **settings)
     if made.classes is not None and len(made.classes) == len(made.X) > 2:
         raise gp.InputError(f"Every row has its own {data.target!r}, so it is an ID and not a class. Pass --target.")
@@ -124,7 +145,7 @@ def problem(
 
 
 def _labels(classes: Array) -> list[str]:
-    return [f"{label:g}" if isinstance(label, float) else str(label) for label in classes.tolist()]
+    return [label_text(label) for label in classes.tolist()]
 
 
 def _built_in(data: gp.Dataset, reading: ReadOptions) -> gp.Dataset:
@@ -137,4 +158,5 @@ def _built_in(data: gp.Dataset, reading: ReadOptions) -> gp.Dataset:
     from gradparity.shared.data.tables.table import Table
 
     frame = pd.DataFrame({**dict(zip(data.features, data.X.T, strict=True)), data.target: data.y})
-    return from_table(data.name, Table(frame), reading)
+    chosen = from_table(data.name, Table(frame), reading)
+    return replace(chosen, class_names=data.class_names) if chosen.target == data.target else chosen

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, Option(help="Write one self-contained page.")]
 
+Hidden = Annotated[str | None, Option(help="For mlp: the hidden layers' widths, such as 32,16.", show_default="32")]
+
 Loss = Annotated[str | None, Option(help="The loss function's name. Default: the obvious one.")]
 Grad = Annotated[str | None, Option(help="The gradient function's name, or several as A,B. Default: the obvious one.")]
 At = Annotated[str | None, Option(help="The loss's arguments, as in \"X, y, w, b=0\". Default: the file's own.")]

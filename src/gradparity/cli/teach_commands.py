@@ -11,10 +11,10 @@ from gradparity.shared.data.built_in import NAMES
 from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import one_of
 from gradparity.shared.files import require_safe_outputs, write_whole
-from gradparity.shared.models import MODELS
+from gradparity.shared.models import BUILT_IN
 from gradparity.shared.text import printable
 
-SUBJECTS = "linear, logistic, softmax, a Python file (which is run), or data."
+SUBJECTS = "linear, logistic, softmax, mlp, a Python file (which is run), or data."
 
 
 def explain(
@@ -30,16 +30,16 @@ def explain(
     """Step through the forward and the backward pass, as a page or as text."""
     from gradparity.usercode.inference import scripts
 
-    require_safe_outputs({"--html": html}, [] if what in MODELS else [choices.input_file(what)])
+    require_safe_outputs({"--html": html}, [] if what in BUILT_IN else [choices.input_file(what)])
     if what.endswith(".py"):
         with scripts.load(code.where(Path(what), derivative)) as s:
             found = gp.explain(s.loss, s.grad, *s.args, backends=choices.loaded(backends), **vars(s.stated), **s.kwargs)
-    elif what not in MODELS and (what in NAMES or choices.input_file(what)):
+    elif what not in BUILT_IN and (what in NAMES or choices.input_file(what)):
         data, problem = choices.problem(what, model, reading)
         found = gp.explain(gp.standardize(problem), backends=choices.loaded(backends))
         found.title += f" on {data.name}"
     else:
-        found = gp.explain(one_of("model", what, MODELS), backends=choices.loaded(backends))
+        found = gp.explain(one_of("model", what, BUILT_IN), backends=choices.loaded(backends))
     if html:
         found.save(html)
         terminal.remark(f"Wrote {html}.", *found.notes)

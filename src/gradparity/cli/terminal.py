@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 
 from rich.console import Console, RenderableType
 from rich.text import Text
@@ -70,6 +70,11 @@ def progress() -> Iterator[Say]:
         yield lambda doing: spinner.update(Text(printable(doing)))
 
 
+def results_only() -> AbstractContextManager[object]:
+    """What the user's code prints in here goes to standard error."""
+    return redirect_stdout(sys.stderr)
+
+
 def quiet_frameworks() -> None:
     """This process is ours, so its logging is ours to set."""
     # 1 is nobody's choice: importing JAX or TensorFlow sets it, so a notebook hands it on to its commands.
@@ -87,7 +92,8 @@ def load_what_works(names: Iterable[str], say: Say, required: bool = False) -> d
         try:
             with open(os.devnull, "w") as null:
                 os.dup2(null.fileno(), 2)
-            registry.devices(registry.trainer_class(name))
+            with registry.sharing_the_gpu():
+                registry.devices(registry.trainer_class(name))
         except InputError as error:
             if required:
                 raise

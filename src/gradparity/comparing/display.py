@@ -2,68 +2,122 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gradparity.comparing.figures import figures
 from gradparity.comparing.result import QUANTITIES, Check, Comparison
 from gradparity.pages import plots
-from gradparity.pages.render import render
+from gradparity.pages.render import Marked, render
 from gradparity.shared.data.dataset import Dataset
+from gradparity.shared.models.users_problem import UsersProblem
+from gradparity.shared.text import listed
+from gradparity.shared.types import Array
 
 LEGEND = "Each check shows error < tolerance, for the entry nearest its tolerance."
 
 
-def setting(result: Comparison, standardized: bool) -> str:
-    problem = result.problem
-    n, d = problem.X.shape
-    classes = "" if problem.classes is None else f", {len(problem.classes)} classes"
+@dataclass(frozen=True)
+class Shown:
+    """A comparison, and what it was run on."""
+
+    data: Dataset
+    result: Comparison
+    held_out: dict[str, int]  # how many rows each part has
+
+
+def setting(shown: Shown) -> str:
+    """All that it takes to run the same again."""
+    result = shown.result
+    rows = f"{len(result.problem.X):,} rows"
+    aside = [f"{count:,} for {part}" for part, count in shown.held_out.items()]
+    if shown.data.dropped:
+        aside.append(f"{shown.data.dropped:,} dropped for missing values")
+    if aside:
+        rows += f" (besides {listed(aside)})"
     batches = f" on batches of {result.batch_size}" if result.batch_size else ""
-    return (
-        f"{problem.model}, {n:,} rows, {d} {'standardised' if standardized else 'raw'} features{classes}; "
-        f"{result.steps} {type(result.optimizer).__name__} steps{batches} "
-        f"at rate {result.optimizer.lr:.3g}, {result.dtype}"
-    )
+    run = [f"{result.steps} steps of {result.optimizer.described()}{batches}", result.dtype]
+    if result.plan.seed:
+        run.append(f"seed {result.plan.seed}")
+    run += sorted({found.device for found in result.backends.values() if found.device} - {"cpu"})
+    return f"{_model(result, rows)}; {', '.join(run)}"
 
 
-def rows(result: Comparison) -> dict[str, list[tuple[str, str]]]:
+def _model(result: Comparison, rows: str) -> str:
+    problem = result.problem
+    if isinstance(problem, UsersProblem):
+        whose = "with no gradient of its own" if problem.own.gradient is None else "with its own gradient"
+        return f"{problem.own.name}, {whose}, {problem.size:,} parameters, {rows}"
+    name = problem.model
+    if problem.hidden:
+        name += f" (hidden {', '.join(map(str, problem.hidden))}; {problem.activation}; {problem.output} output)"
+    d = problem.X.shape[1]
+    parts = [name, rows, f"{d} {'raw' if problem.scales is None else 'standardised'} feature{'s' if d > 1 else ''}"]
+    if problem.classes is not None:
+        parts.append(f"{len(problem.classes)} classes")
+    if problem.l2:
+        parts.append(f"L2 {problem.l2:g}")
+    if problem.reduction == "sum":
+        parts.append("summed over rows")
+    if not problem.intercept:
+        parts.append("no intercept")
+    return ", ".join(parts)
+
+
+def rows(result: Comparison) -> dict[str, list[Marked]]:
     """For each row of the table, each backend's text, with the verdict that colours it."""
     backends = list(result.backends.values())
     found = {
-        "verdict": [(b.verdict, b.verdict) for b in backends],
-        "mode": [(b.run.mode if b.run else "-", "") for b in backends],
-        "final loss": [(f"{b.run.losses[-1]:.8g}" if b.run else "-", "") for b in backends],
+        "verdict": [Marked(b.verdict, b.verdict) for b in backends],
+        "mode": [Marked(b.run.mode if b.run else "-") for b in backends],
+        "final loss": [Marked(_final_loss(b.curve, b.run is not None)) for b in backends],
     }
-    measure = "R²" if result.problem.classes is None else "accuracy"
-    for part in backends[0].scores:
+    for part in result.reference.scores:
         scores = [b.scores.get(part, math.nan) for b in backends]
-        found[f"{part} {measure}"] = [("-" if math.isnan(s) else f"{s:.4f}", "") for s in scores]
-    if len(backends) > 1:
-        for quantity in QUANTITIES:
+        found[f"{part} {result.measure}"] = [Marked("-" if math.isnan(s) else f"{s:.4f}") for s in scores]
+        baseline = result.baselines.get(part, math.nan)
+        if not math.isnan(baseline):  # it is no backend's, so it stands once, under the reference's score
+            found[f"{part} baseline"] = [Marked(f"{round(baseline, 4) + 0:.4f}")] + [Marked("")] * (len(backends) - 1)
+    for quantity in QUANTITIES:
+        if any(quantity in b.checks for b in backends):
             found[quantity] = [_cell(b.checks.get(quantity)) for b in backends]
     return found
 
 
-def _cell(check: Check | None) -> tuple[str, str]:
+def _final_loss(curve: Array, has_finished: bool) -> str:
+    if not len(curve):
+        return "-"
+    return f"{curve[-1]:.8g}" if has_finished else "diverged"
+
+
+def _cell(check: Check | None) -> Marked:
     if check is None:
-        return "", ""
+        return Marked("")
     if check.verdict == "inconclusive":
-        return "not judged", check.verdict
+        return Marked("not judged", check.verdict)
     if check.error is None:
-        return check.verdict, check.verdict
+        return Marked(check.verdict, check.verdict)
     sign = "<" if check.verdict == "agree" else ">"
-    text = f"{check.error:.0e} {sign} {check.tolerance:.0e}" if check.error else "exact"
-    return text, check.verdict
+    return Marked(f"{check.error:.0e} {sign} {check.tolerance:.0e}" if check.error else "exact", check.verdict)
 
 
-def page(found: Sequence[tuple[Dataset, Comparison]], standardized: bool) -> str:
-    sections = [_section(data, result, standardized) for data, result in found]
-    return render("compare.html", title="Comparison", sections=sections, legend=LEGEND)
+def legend(found: Sequence[Shown]) -> str:
+    lines = []
+    if any(len(shown.result.backends) > 1 for shown in found):
+        lines.append(LEGEND)
+    if any(shown.result.baselines for shown in found):
+        lines.append("A baseline always guesses the commonest class, or the mean.")
+    return " ".join(lines)
 
 
-def _section(data: Dataset, result: Comparison, standardized: bool) -> dict[str, object]:
+def page(found: Sequence[Shown]) -> str:
+    return render("compare.html", title="Comparison", sections=list(map(_section, found)), legend=legend(found))
+
+
+def _section(shown: Shown) -> dict[str, object]:
+    data, result, cells = shown.data, shown.result, rows(shown.result)
     table = []
-    for label, cells in rows(result).items():
-        texts = {backend: text for backend, (text, _) in zip(result.backends, cells, strict=True)}
-        table.append({"": label} | texts)
-    drawn = {name: plots.svg(figure) for name, figure in figures(result, data.features).items()}
-    summary = setting(result, standardized)
-    return {"name": data.name, "result": result, "setting": summary, "rows": table, "plots": drawn}
+    for number, backend in enumerate(result.backends):
+        table.append({"backend": backend} | {label: row[number] for label, row in cells.items()})
+    drawn = figures(result, data.features, data.target, data.class_names)
+    pictures = [(name, plots.svg(figure), figure.get_label()) for name, figure in drawn.items()]
+    return {"data": data, "result": result, "setting": setting(shown), "rows": table, "plots": pictures}

@@ -1,4 +1,4 @@
-"""Pictures of a comparison, as matplotlib figures."""
+"""Pictures of a comparison, as matplotlib figures. A figure's `get_label()` is its caption."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -6,126 +6,141 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
+from gradparity.backends.trainers.users_numpy import traced_if_possible
+from gradparity.comparing import fit_figures
+from gradparity.comparing.fit_figures import Names, some
 from gradparity.comparing.result import Comparison
-from gradparity.pages.plots import axes, colour, literal
-from gradparity.shared.models.problem import Problem
-from gradparity.shared.types import Array, Params
+from gradparity.pages.plots import COLOURS, axes, colours, literal
+from gradparity.shared.errors import InputError
+from gradparity.shared.models.users_problem import UsersProblem
+from gradparity.shared.text import entry_name
+from gradparity.shared.types import Array
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_POINTS = 600  # of the data or along a curve; more would only make the page heavy
+OVERSHOOT = 1e3  # a diverging run's steps are drawn until its loss has grown by this factor
+MOST_OVERSHOOTS = 40
 
 
-def figures(result: Comparison, features: Sequence[str] = ()) -> dict[str, "Figure"]:
-    """By name: "loss curves", "distance from the reference", "fit" or "decision regions", "descent path"."""
-    problem, run = result.problem, next(iter(result.backends.values())).run
-    if run is None:
+def figures(
+    result: Comparison, features: Sequence[str] = (), target: str = "target", class_names: Sequence[str] = ()
+) -> dict[str, "Figure"]:
+    """By name: "loss curves", "distance from the reference", "fit" or "decision regions", "descent path".
+
+    A run that diverges has "overshoot" in the place of a fit. Features are in the data's own units.
+    """
+    problem, reference = result.problem, result.reference
+    curves = {name: found.curve for name, found in result.backends.items()}
+    curves = {name: curve for name, curve in curves.items() if curve.ndim == 1 and 0 < len(curve) <= result.steps + 1}
+    if not len(reference.curve):
         return {}
-    names = list(features) or [f"x{j}" for j in range(problem.X.shape[1])]
-    curves = {name: found.run.losses for name, found in result.backends.items() if found.run is not None}
-    curves = {name: curve for name, curve in curves.items() if np.shape(curve) == run.losses.shape}
-    found = {"loss curves": _curves(curves)}
+    found = {"loss curves": _curves(curves, result)}
     if len(curves) > 1:
-        found["distance from the reference"] = _distances(curves, result.curve_tolerance)
-    if problem.classes is None:
-        found["fit"] = _fit(problem, run.params, names)
-    else:
-        found["decision regions"] = _regions(problem, run.params, names)
-    if sum(np.size(w) for w in run.params.values()) == 2 and result.steps:
-        found["descent path"] = _path(result)
+        found["distance from the reference"] = _distances(curves, result)
+    if reference.run is not None and not isinstance(problem, UsersProblem):
+        names = Names(list(features) or [f"x{j}" for j in range(problem.X.shape[1])], target, class_names)
+        if problem.classes is None:
+            found["fit"] = fit_figures.fit(problem, reference.run.params, names)
+        else:
+            found["decision regions"] = fit_figures.regions(problem, reference.run.params, names)
+    if len(reference.curve) > 1 and (reference.run is None or problem.size == 2):
+        trainer = NumpyTrainer(traced_if_possible(problem))
+        with np.errstate(all="ignore"):
+            path = trainer.path(result.plan.cut(_steps_to_draw(result)), result.start, problem.vector)
+            path = path[np.isfinite(path).all(axis=1)]
+            if reference.run is None:
+                found["overshoot"] = _overshoot(trainer, path)
+            if problem.size == 2:
+                found["descent path"] = _path(trainer, path)
     return found
 
 
-def _some(n: int) -> Array:
-    return np.unique(np.linspace(0, n - 1, MOST_POINTS).round().astype(int))
+def _steps_to_draw(result: Comparison) -> int:
+    curve = result.reference.curve
+    if result.reference.run is not None:
+        return result.steps
+    blown = ~(np.abs(curve) <= OVERSHOOT * abs(curve[0]))
+    return min(MOST_OVERSHOOTS, len(curve) - 1, max(3, int(blown.argmax())) if blown.any() else len(curve))
 
 
-def _curves(curves: dict[str, Array]) -> "Figure":
+def _curves(curves: dict[str, Array], result: Comparison) -> "Figure":
     figure, ax = axes("step", "loss")
-    for i, (name, curve) in enumerate(curves.items()):  # each thinner than the last, as they lie on top of each other
-        t = _some(len(curve))
-        ax.plot(t, curve[t], color=colour(name), linewidth=1.6 * (len(curves) - i), label=literal(name))
-    reference = next(iter(curves.values()))
-    if 0 < 20 * reference.min() < reference.max():
+    for i, (name, colour) in enumerate(colours(curves).items()):
+        curve, t = curves[name], some(len(curves[name]))
+        # Those that agree lie on top of each other, so each is thinner than the last.
+        width = 2 if result.backends[name].has_failed else min(1.6, 8 / len(curves)) * (len(curves) - i)
+        ax.plot(
+            t, np.where(np.isfinite(curve), curve, np.nan)[t], color=colour, linewidth=width, label=literal(name, 24)
+        )
+    finite = np.concatenate([curve[np.isfinite(curve)] for curve in curves.values()])
+    if len(finite) and 0 < 20 * finite.min() < finite.max():
         ax.set_yscale("log")
-    ax.legend(frameon=False)
+    elif len(finite) and np.abs(finite).max() > 1e3 * abs(finite[0]) > 0:
+        ax.set_yscale("symlog", linthresh=abs(finite[0]))
+    ax.legend(frameon=False, fontsize="small")
+    ended = [name for name in curves if result.backends[name].run is None]
+    figure.set_label(f"A curve ends where its run diverges: {', '.join(ended)}." if ended else "")
     return figure
 
 
-def _distances(curves: dict[str, Array], tolerance: Array) -> "Figure":
-    figure, ax = axes("step", "gap in the loss (0 is not drawn)")
-    (_, reference), *others = curves.items()
-    t = _some(len(reference))
-    for name, curve in others:
-        distance = np.abs(curve - reference)[t]
-        ax.plot(t, np.where(distance > 0, distance, np.nan), ".", markersize=4, color=colour(name), label=literal(name))
-    judged = t[t < len(tolerance)]
+def _distances(curves: dict[str, Array], result: Comparison) -> "Figure":
+    figure, ax = axes("step", "gap in the loss")
+    reference, tolerance, partings = result.reference.curve, result.curve_tolerance, []
+    for name, colour in list(colours(curves).items())[1:]:
+        length = min(len(reference), len(curves[name]))
+        distance = np.abs(curves[name][:length] - reference[:length])
+        distance = np.where(np.isfinite(distance) & (distance > 0), distance, np.nan)
+        t = some(length)
+        ax.plot(t, distance[t], ".", markersize=4, color=colour, label=literal(name, 14))
+        check = result.backends[name].checks.get("loss curve")
+        if check is not None and check.verdict == "disagree" and check.step is not None and check.step < length:
+            ax.plot(check.step, distance[check.step], "o", markersize=11, markerfacecolor="none", color=colour)
+            partings.append(f" {name} parts at step {check.step}, in the ring.")
+    judged = some(len(tolerance)) if len(tolerance) else []
     ax.plot(judged, tolerance[judged], "k--", label="tolerance")
-    ax.set_yscale("log")
+    if any(np.nanmax(line.get_ydata(), initial=0) > 0 for line in ax.lines):
+        ax.set_yscale("log")
     spacing = {"columnspacing": 0.8, "handletextpad": 0.3}
-    figure.legend(frameon=False, loc="outside upper center", ncols=5, fontsize="small", **spacing)
+    figure.legend(frameon=False, loc="outside upper center", ncols=3, fontsize="small", **spacing)
+    figure.set_label("A gap of 0 is not drawn." + "".join(partings))
     return figure
 
 
-def _fit(problem: Problem, params: Params, names: list[str]) -> "Figure":
-    rows = _some(len(problem.X))
-    X, y = problem.X[rows], problem.y[rows].reshape(len(rows), -1)[:, 0]
-    z = NumpyTrainer(problem).predict(params, X).reshape(len(rows), -1)[:, 0]
-    x = X[:, 0] if len(names) == 1 else z
-    figure, ax = axes(names[0] if len(names) == 1 else "prediction", "target")
-    ax.scatter(x, y, s=14, color=colour("numpy"), linewidths=0)
-    ends = [x.argmin(), x.argmax()]
-    ax.plot(x[ends], z[ends], color=colour("jax"))
+def _entry_names(trainer: NumpyTrainer) -> list[tuple[str, tuple[int, ...]]]:
+    return [(name, index) for name, shape in trainer.problem.shapes.items() for index in np.ndindex(shape)]
+
+
+def _units(trainer: NumpyTrainer) -> str:
+    return "" if trainer.problem.scales is None else " The parameters are those of the standardised features."
+
+
+def _overshoot(trainer: NumpyTrainer, path: Array) -> "Figure":
+    widest = int(np.ptp(path, axis=0).argmax())
+    figure, ax = axes("step", entry_name(*_entry_names(trainer)[widest]))
+    ax.plot(path[:, widest], ".-", color=COLOURS["torch"])
+    ax.locator_params(axis="x", integer=True)
+    figure.set_label(f"The parameter that moves most, over the first {len(path) - 1} steps.{_units(trainer)}")
     return figure
 
 
-def _regions(problem: Problem, params: Params, names: list[str]) -> "Figure":
-    """With over two features, this is the slice through their mean along the two widest directions."""
-    from matplotlib import colormaps
-
-    assert problem.classes is not None
-    rows = _some(len(problem.X))
-    X, y, d = problem.X[rows], problem.y[rows], len(names)
-    centre, plane = np.zeros(d), np.eye(2, d)
-    if d > 2:
-        centre = X.mean(axis=0)
-        plane = np.linalg.svd(X - centre, full_matrices=False).Vh[:2]
-        names = ["first principal component", "second component"]
-    points = (X - centre) @ plane.T if d > 1 else np.c_[X, y]
-    margin = 0.08 * np.ptp(points, axis=0) + 1e-9
-    u, v = np.meshgrid(*np.linspace(points.min(axis=0) - margin, points.max(axis=0) + margin, 160).T)
-    b = centre @ params["W"] + params.get("b", 0)
-    z = np.c_[u.ravel(), v.ravel()] @ (plane @ params["W"]) + b
-    region = np.searchsorted(problem.classes, problem.decide(z)).reshape(u.shape)
-    palette = colormaps["tab10"]
-    figure, ax = axes(names[0], names[1] if d > 1 else "class")
-    extent = (u.min(), u.max(), v.min(), v.max())
-    ax.imshow(palette(region % 10), alpha=0.22, origin="lower", aspect="auto", interpolation="nearest", extent=extent)
-    for k in np.unique(y):
-        across, up = points[y == k].T
-        ax.scatter(across, up, s=14, color=palette(k % 10), linewidths=0, label=literal(problem.classes[k]))
-    if len(problem.classes) <= 10:
-        figure.legend(frameon=False, loc="outside right center", fontsize="small", handletextpad=0)
-    return figure
-
-
-def _path(result: Comparison) -> "Figure":
-    trainer = NumpyTrainer(result.problem)
-    path = trainer.path(result.plan, result.start, lambda params: np.hstack([w.ravel() for w in params.values()]))
-    split = result.start["W"].size
-
+def _path(trainer: NumpyTrainer, path: Array) -> "Figure":
     def loss(point: Array) -> float:
-        parts = {"W": point[:split], "b": point[split:]}
-        return trainer.loss({name: parts[name].reshape(shape) for name, shape in result.problem.shapes.items()})
+        try:
+            return trainer.loss(trainer.problem.from_vector(point))
+        except InputError:  # outside the loss's domain
+            return np.nan
 
     margin = 0.35 * np.ptp(path, axis=0) + 0.1 * np.ptp(path, axis=0).max() + 1e-9
     u, v = np.meshgrid(*np.linspace(path.min(axis=0) - margin, path.max(axis=0) + margin, 36).T)
-    heights = np.apply_along_axis(loss, 2, np.stack([u, v], axis=2))
-    figure, ax = axes("W", "b") if split == 1 else axes("W[0]", "W[1]")
-    levels = np.unique(np.quantile(heights, np.linspace(0.1, 0.98, 12) ** 2))
-    ax.contour(u, v, heights, levels, colors=colour("numpy"), linewidths=0.7)
-    steps = np.union1d(np.arange(min(len(path), 100)), _some(len(path)))
-    ax.plot(*path[steps].T, ".-", color=colour("torch"), markersize=4, linewidth=1)
+    heights = np.ma.masked_invalid(np.apply_along_axis(loss, 2, np.stack([u, v], axis=2)))
+    across, up = (entry_name(*entry) for entry in _entry_names(trainer))
+    figure, ax = axes(across, up)
+    if heights.count():
+        levels = np.unique(np.quantile(heights.compressed(), np.linspace(0.1, 0.98, 12) ** 2))
+        ax.contour(u, v, heights, levels, colors=COLOURS["numpy"], linewidths=0.7)
+    steps = np.union1d(np.arange(min(len(path), 100)), some(len(path)))
+    ax.plot(*path[steps].T, ".-", color=COLOURS["torch"], markersize=4, linewidth=1)
     ax.annotate("start", path[0], xytext=(5, 5), textcoords="offset points")
+    figure.set_label(f"The reference's first {len(path) - 1:,} steps, on the loss's contours.{_units(trainer)}")
     return figure

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradparity.backends.trainers.numpy_trainer import NumpyTrainer, TunedNumpy
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
+from gradparity.comparing.yardsticks import Yardstick
 from gradparity.shared.errors import DivergenceError
 from gradparity.shared.models import tolerances
-from gradparity.shared.models.problem import Problem
-from gradparity.shared.training.adapter import Adapter
 from gradparity.shared.training.loop import Loop
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.training.trainer import Run
@@ -29,13 +28,16 @@ class Twin(Loop):
     """The reference's loop, with each gradient and parameter off by one rounding at every step.
 
     With `lean` +1 or -1 the gradient errs the same way each time, as rounding does near an optimum.
-    With 0 it errs at random.
+    With 0 it errs at random. With a `reach` for each parameter, every gradient is taken that far to one side,
+    and so across any kink that near.
     """
 
-    def __init__(self, problem: Problem, dtype: str, lean: int) -> None:
-        self.problem, self.lesson = problem, TunedNumpy(problem)
-        super().__init__(Adapter(dtype), self.lesson.objective, self._gradient, problem.arrays(dtype))
-        self.lean, self.eps = lean, float(np.finfo(dtype).eps)
+    def __init__(self, yardstick: Yardstick, lean: int, reach: dict[str, float] | None = None) -> None:
+        problem, dtype = yardstick.problem, yardstick.dtype
+        self.plain = NumpyTrainer(problem, dtype).loop
+        super().__init__(self.plain.adapter, self.plain.objective, self._gradient, self.plain.data)
+        self.yardstick, self.lean, self.reach = yardstick, lean, reach
+        self.eps = float(np.finfo(dtype).eps)
         rng = np.random.default_rng(0)
         self.patterns: Params = {}
         for name, shape in problem.shapes.items():
@@ -52,10 +54,16 @@ class Twin(Loop):
         return np.asarray(self.patterns[name][self.order[(self.t + offset) % len(self.order)]])
 
     def _gradient(self, params: Params, X: Array, y: Array) -> tuple[float, Params]:
-        loss, grads = self.lesson.gradient(params, X, y)
+        loss, grads = self.plain.gradient(params, X, y)
+        if not np.isfinite(loss):
+            return loss, grads
+        if self.reach is not None:
+            side, offset = (self.lean, 1000) if self.lean else (1, 1500)
+            aside = {name: w + side * self.reach[name] * self._signs(name, offset) for name, w in params.items()}
+            _, grads = self.plain.gradient(aside, X, y)
         if self.t % REFRESH == 0 or X is not self.data[0]:
-            sizes = tolerances.scales(self.problem, params, X, y).grads
-            self.sizes = {name: (self.eps * size).astype(X.dtype) for name, size in sizes.items()}
+            sizes = self.yardstick.one_rounding(params, X, y)
+            self.sizes = {name: size.astype(self.adapter.dtype) for name, size in sizes.items()}
         for name, size in self.sizes.items():
             grads[name] += size * (self.lean * self.patterns[name][0] if self.lean else self._signs(name, 0))
         return loss, grads
@@ -77,37 +85,36 @@ class Drift:
     params: dict[str, float] | None
 
 
-def drift(plan: Plan, start: Params, dtype: str, run: Run) -> Drift:
-    problem = plan.problem
-    X, y = problem.arrays(dtype)
+def drift(plan: Plan, start: Params, run: Run, yardstick: Yardstick, reach: dict[str, float] | None = None) -> Drift:
+    dtype, final = yardstick.dtype, plan.problem.by_name(run.params)
+    twins = [Twin(yardstick, lean, reach) for lean in LEANS]
     curve = np.zeros(plan.steps + 1)
     moved = dict.fromkeys(start, 0.0)
-    for lean in LEANS:
+    for twin in twins:
         try:
-            twin = Twin(problem, dtype, lean).fit(plan, "eager", start)
+            other = twin.fit(plan, "eager", start)
         except DivergenceError:
             return Drift(curve[:0], None)
-        curve = np.maximum(curve, np.abs(twin.losses - run.losses))
-        moved = {name: max(moved[name], float(np.abs(twin.params[name] - run.params[name]).max())) for name in moved}
+        curve = np.maximum(curve, np.abs(other.losses - run.losses))
+        moved = {name: max(moved[name], float(np.abs(other.params[name] - final[name]).max())) for name in moved}
 
     # Two runs that have parted can cross by chance, so the allowance never shrinks.
     curve = MARGIN * np.maximum.accumulate(curve)
-    rounding, coarsest = tolerances.roundings(problem, dtype), tolerances.coarsest(dtype)
-    tiny = float(np.finfo(dtype).tiny)  # frameworks may round less than this to 0
-    chaotic = curve > coarsest * np.maximum.accumulate(run.losses)
+    coarsest, tiny = tolerances.coarsest(dtype), float(np.finfo(dtype).tiny)  # frameworks may round less to 0
+    at_one_point = max(yardstick.allowance(params).loss for params in (start, final))
+    chaotic = curve > np.maximum(coarsest * np.maximum.accumulate(np.abs(run.losses)), at_one_point)
     horizon = int(chaotic.argmax()) if chaotic.any() else len(curve)
-    terms = max(tolerances.scales(problem, params, X, y).loss for params in (start, run.params))
-    curve += rounding["loss"] * (terms + run.losses) + tiny
+    curve += at_one_point + yardstick.relative("loss") * np.abs(run.losses)
 
-    largest = {name: float(max(np.abs(run.params[name]).max(), np.abs(start[name]).max())) for name in start}
-    params = {name: MARGIN * moved[name] + rounding[name] * largest[name] + tiny for name in start}
+    largest = {name: float(max(np.abs(final[name]).max(), np.abs(start[name]).max())) for name in start}
+    params = {name: MARGIN * moved[name] + yardstick.relative(name) * largest[name] + tiny for name in start}
     steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
     if steady:
         return Drift(curve, params)
-    return Drift(curve[: min(horizon, _parting(plan, start, dtype))], None)
+    return Drift(curve[: min(horizon, _parting(plan, start, dtype, twins))], None)
 
 
-def _parting(plan: Plan, start: Params, dtype: str) -> int:
+def _parting(plan: Plan, start: Params, dtype: str, twins: list[Twin]) -> int:
     """The first step at which a twin's parameters are far from the reference's.
 
     Their losses may stay close for longer, by luck that a backend need not share.
@@ -118,7 +125,7 @@ def _parting(plan: Plan, start: Params, dtype: str) -> int:
         return np.asarray(directions @ np.concatenate([np.ravel(w) for w in params.values()]))
 
     reference = NumpyTrainer(plan.problem, dtype).path(plan, start, shadow)
-    twins = np.array([Twin(plan.problem, dtype, lean).path(plan, "eager", start, shadow) for lean in LEANS])
+    paths = np.array([twin.path(plan, "eager", start, shadow) for twin in twins])
     size = np.maximum.accumulate(np.abs(reference).max(axis=1))
-    apart = ~(MARGIN * np.abs(twins - reference).max(axis=(0, 2)) <= tolerances.coarsest(dtype) * size)
+    apart = ~(MARGIN * np.abs(paths - reference).max(axis=(0, 2)) <= tolerances.coarsest(dtype) * size)
     return int(apart.argmax()) if apart.any() else len(apart)

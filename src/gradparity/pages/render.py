@@ -8,6 +8,17 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 
+class Marked(str):
+    """A table's text, with the verdict or the place that colours it."""
+
+    mark: str
+
+    def __new__(cls, text: str, mark: str = "") -> "Marked":
+        made = super().__new__(cls, text)
+        made.mark = mark
+        return made
+
+
 @cache
 def _environment() -> "Environment":
     import jinja2  # slow to import, so only when needed

@@ -97,14 +97,14 @@ class Runner:
         def run() -> Result:
             self.install(x, dtypes)
             for read in self.claim.reads:
-                _clear(read)
+                clear_stored(read)
             returned = self.claim.backward(extra, lambda: self.install(x, dtypes, arguments_only=True))
             return use([read.value(returned) for read in self.claim.reads])
 
         return self.guarded("derivative", run)
 
 
-def _clear(read: Read) -> None:
+def clear_stored(read: Read) -> None:
     """Zero a stored gradient that is left over from the user's own last call, since backward may add to it."""
     if read.place is None or read.stepped:
         return

@@ -18,16 +18,18 @@ from gradparity.checking.oracles import witnesses
 from gradparity.checking.oracles.exact import unflatten
 from gradparity.checking.reading import reading
 from gradparity.checking.report import Cause, Report
-from gradparity.comparing.reference import random_params
+from gradparity.comparing.yardsticks import random_params
 from gradparity.pages.render import render
 from gradparity.shared.autodiff import reverse
-from gradparity.shared.data.built_in import load_dataset
+from gradparity.shared.data.built_in import example_for, load_dataset
 from gradparity.shared.data.splitting import standardize
-from gradparity.shared.errors import InputError, one_of
+from gradparity.shared.errors import InputError
 from gradparity.shared.files import write_whole
-from gradparity.shared.models import MODELS
-from gradparity.shared.models.model import Model
+from gradparity.shared.models.head import Head
+from gradparity.shared.models.model import first_argument
+from gradparity.shared.models.objectives import objective_of
 from gradparity.shared.models.problem import Problem
+from gradparity.shared.models.users_problem import UsersProblem
 from gradparity.shared.text import printable
 from gradparity.shared.types import Function
 from gradparity.teaching.explain import drawing
@@ -49,7 +51,7 @@ class Explanation:
     recordings: dict[str, tuple[list[str], list[str]]]
     notes: list[str] = field(default_factory=list)
     report: Report | None = None
-    model: Model | None = None
+    model: Head | None = None
 
     def html(self) -> str:
         sources = {TITLES[name]: _lesson_source(name, self.model) for name in TITLES} if self.model else {}
@@ -98,31 +100,40 @@ def explain(
     backends: str | Iterable[str] | None = "all",
     **kwargs: object,
 ) -> Explanation:
-    """Explain "linear", "logistic", "softmax", a Problem, or a NumPy loss called as for `gp.check`.
+    """Explain "linear", "logistic", "softmax", "mlp", a Problem, or a NumPy loss called as for `gp.check`.
 
     The gradient may be None or left out. If it is wrong, the operation that the checker blames is marked.
     """
     frameworks = witnesses.requested(backends)
     if isinstance(loss, str):
-        data = load_dataset(MODELS[one_of("model", loss, MODELS)].example)
+        data = load_dataset(example_for(loss))
         mixed = np.random.default_rng(0).permutation(len(data.y))  # so that the rows on show differ in class
         loss = standardize(Problem(loss, data.X[mixed], data.y[mixed]))
-        return _built_in(loss, f"{loss.model.capitalize()} regression on {data.name}", frameworks)
+        found = _of_a_problem(loss, frameworks)
+        found.title += f" on {data.name}"
+        return found
     if isinstance(loss, Problem):
-        return _built_in(loss, f"{loss.model.capitalize()} regression", frameworks)
+        return _of_a_problem(loss, frameworks)
     is_gradient = callable(grad) or (isinstance(grad, list | tuple) and len(grad) > 0 and all(map(callable, grad)))
     if grad is not None and not is_gradient:
         grad, args = None, (grad, *args)
     return _explain(loss, grad, args, kwargs, Stated.of(wrt, derivative, domain), frameworks)
 
 
-def _built_in(problem: Problem, title: str, frameworks: list[str]) -> Explanation:
+def _of_a_problem(problem: Problem, frameworks: list[str]) -> Explanation:
+    if not problem.is_convex:
+        loss, start = objective_of(problem), problem.as_given(problem.checked_params(None))
+        grad = problem.own.gradient if isinstance(problem, UsersProblem) else None
+        args = (start, *problem.data(*problem.arrays("float64")))
+        found = _explain(loss, grad, args, {}, Stated((first_argument(loss),)), frameworks)
+        found.title = "A network" if problem.hidden else found.title
+        return found
     if problem.l2 or problem.reduction != "mean" or not problem.intercept:
         raise InputError("The built-in lessons have an intercept, a mean and no penalty. Pass any other as a function.")
     params = random_params(problem, 1.0, np.random.default_rng(0))
     args = (*params.values(), *problem.arrays("float64"))
     found = _explain(problem.kind.in_steps, None, args, {}, Stated(("W", "b")), frameworks)
-    found.title, found.model = title, problem.kind
+    found.title, found.model = f"{problem.model.capitalize()} regression", problem.kind
     return found
 
 
@@ -173,7 +184,7 @@ def _shortened(lines: list[str]) -> list[str]:
     return [*lines[:MAX_RECORDED], f"... and {hidden:,} more"] if hidden > 0 else lines
 
 
-def _lesson_source(backend: str, model: Model) -> str:
+def _lesson_source(backend: str, model: Head) -> str:
     """This model's part of a lesson, read from the lesson's own file with no need to import its framework."""
     text = resources.files("gradparity.backends").joinpath(f"{backend}_backend.py").read_text("utf-8")
     wanted = ("logits", model.name, "objective", "gradient")

@@ -58,7 +58,7 @@ class Script:
 def load(where: Where) -> Iterator[Script]:
     with executed(where.path) as scope:
         with redirect_stdout(sys.stderr):
-            script = _find(scope, where)
+            script = found_in(scope, where)
         yield script
 
 
@@ -136,7 +136,7 @@ def _candidates(scope: Scope) -> tuple[dict[str, Function], list[str]]:
     return functions, layers or ops
 
 
-def _find(scope: Scope, where: Where) -> Script:
+def found_in(scope: Scope, where: Where) -> Script:
     functions, layers = _candidates(scope)
     loss_name = _loss_name(scope, list(functions), layers, where.path.name) if where.loss is None else where.loss
     loss = evaluated("--loss", loss_name, scope)

@@ -1,0 +1,26 @@
+"""Operations that NumPy spells in several steps, and a framework in one. The tracer never records them.
+
+`idioms.py` puts them into a trace. Their rules are the ones that a textbook gives.
+"""
+
+from gradparity.shared.autodiff.operations.operation import Operation, unary
+
+# fmt: off
+AFFINE = Operation("affine", "x, y, b", "x @ y + b", ("g @ y.T", "x.T @ g", "np.sum(g, axis=0)"),
+                   torch="torch.addmm(b, x, y)")
+AFFINE_COLUMN = Operation("affine_column", "x, y, b", "x @ y + b", ("np.outer(g, y)", "x.T @ g", "np.sum(g)"),
+                          torch="torch.addmv(b, x, y)", tensorflow="tf.linalg.matvec(x, y) + b")
+RELU = unary("relu", "g * (x > 0)", r"\bar u \, [x > 0]", "np.maximum(x, 0)", frameworks="nn.relu(x)", kink="x == 0")
+SOFTPLUS = unary("softplus", "g * np.exp(x - out)", r"\bar u \, \sigma(x)", "np.logaddexp(0, x)",
+                 frameworks="nn.softplus(x)", torch="nn.softplus(x, threshold=40)")  # from 20 on, it would give x
+SOFTMAX = Operation("softmax", "x, axis", "special.softmax(x, axis)",
+                    ("out * (g - np.sum(g * out, axis=axis, keepdims=True))",), frameworks="nn.softmax(x, axis)")
+LOG_SOFTMAX = Operation("log_softmax", "x, axis", "special.log_softmax(x, axis)",
+                        ("g - np.exp(out) * np.sum(g, axis=axis, keepdims=True)",),
+                        frameworks="nn.log_softmax(x, axis)")
+CROSS_ENTROPY = Operation("cross_entropy", "x, labels", "special.logsumexp(x, 1) - x[np.arange(len(x)), labels]",
+                          ("g[:, None] * (special.softmax(x, 1) - np.eye(x.shape[1])[labels])",),
+                          frameworks="-np.take_along_axis(nn.log_softmax(x), labels[:, None], 1)[:, 0]",
+                          torch="nn.cross_entropy(x, labels, reduction='none')",
+                          tensorflow="nn.sparse_softmax_cross_entropy_with_logits(labels, x)", indexes=1)
+TAKE = Operation("take", "x, rows", "x[rows]", ("scatter(g, x, rows)",), tensorflow="tf.gather(x, rows)", indexes=0)
