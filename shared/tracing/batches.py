@@ -143,8 +143,9 @@ def _require_the_same(program: Program, real: float) -> None:
     """The same sum in another order may differ by a rounding of its largest term."""
     traced = float(np.sum(program.output.value))
     if np.isfinite(real) and not np.isclose(traced, real, rtol=1e-12, atol=0):
-        active = [node.value for node in program.varying if node.active]
-        allowed = 1e3 * max(np.finfo(value.dtype).eps * np.abs(value).max(initial=0) for value in active)
+        active = [node.value for node in (*program.params, *program.varying) if node.active]
+        eps = max(np.finfo(value.dtype).eps for value in active)
+        allowed = 1e3 * eps * max(np.abs(value[np.isfinite(value)]).max(initial=0) for value in map(np.asarray, active))
         if not abs(traced - real) <= allowed:
             raise UntraceableError(f"its trace gives {traced:.12g} where the loss is {real:.12g}")
 

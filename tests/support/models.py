@@ -162,7 +162,9 @@ def configuration(seed):
         data = gp.synthetic(str(rng.choice(["linear", "logistic", "softmax"])), rows, int(rng.integers(1, 12)), 4, seed)
         options = (rng.choice([0, 0.1]), str(rng.choice(["mean", "sum"])), rng.random() < 0.8)
         hidden, activation = rng.integers(1, 30, rng.integers(1, 4)), str(rng.choice(["tanh", "relu"]))
-        made = gp.Problem("mlp", data.X * 10 ** rng.uniform(-1, 1), data.y, *options, hidden=hidden, activation=activation)
+        made = gp.Problem(
+            "mlp", data.X * 10 ** rng.uniform(-1, 1), data.y, *options, hidden=hidden, activation=activation
+        )
     else:
         made = problem(name, seed, rows)
     steps, batch_size = int(rng.choice([1, 15, 60])), int(rng.integers(2, len(made.X))) if rng.random() < 0.5 else None

@@ -22,9 +22,7 @@ from gradparity.shared.models import BUILT_IN
 if TYPE_CHECKING:
     from gradparity.comparing.display import Shown
 
-DATA = (
-    f"A CSV, TSV, Parquet, xlsx or npz file; a Python file with a loss (which is run); or one of: {', '.join(NAMES)}."
-)
+DATA = f"A CSV, TSV, Parquet, xlsx or npz file, a Python file with a loss (which is run), or: {', '.join(NAMES)}."
 
 
 @dataclass(frozen=True)
@@ -134,9 +132,7 @@ def _from_code(
     from gradparity.checking.file_model import loaded
 
     if built_in != BuiltIn() or reading != ReadOptions():
-        raise InputError(
-            "A Python file is its own model and data, so options such as --model and --target do not apply."
-        )
+        raise InputError("A Python file has its own model and data, so --model, --target and the like do not apply.")
     found = held.enter_context(loaded(code.where(file)))
     if not found.is_a_loss:
         raise InputError(f"To be trained, {found.summary} must give one number, and it gives several.")

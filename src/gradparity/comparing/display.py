@@ -46,7 +46,8 @@ def _model(result: Comparison, rows: str) -> str:
     problem = result.problem
     if isinstance(problem, UsersProblem):
         whose = "with no gradient of its own" if problem.own.gradient is None else "with its own gradient"
-        return f"{problem.own.name}, {whose}, {problem.size:,} parameters, {rows}"
+        about = f"{problem.own.name}, {whose}, {problem.size:,} parameters"
+        return f"{about}, {rows}" if len(problem.X) > 1 else about
     name = problem.model
     if problem.hidden:
         name += f" (hidden {', '.join(map(str, problem.hidden))}; {problem.activation}; {problem.output} output)"

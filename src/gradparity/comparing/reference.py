@@ -158,9 +158,10 @@ class Reference:
         kink = self.yardstick.kink_at(self.start)
         where = "passes within rounding of a kink" if kink is None else f"starts on a kink of {kink.quote()}"
         judged = max(len(self._drift_across_kinks.curve) - 1, 0)
+        curve = "" if judged == self.plan.steps else f", nor is its loss curve after step {judged}"
         self._note(
-            f"This run {where}, where either side's slope is right. So a backend that goes the other way has its "
-            f"loss curve judged only up to step {judged}, and its final parameters not at all."
+            f"This run {where}, where either side's slope is right. "
+            f"So the final parameters of a backend that goes the other way are not judged{curve}."
         )
 
     def _check_blown(self, curve: Array) -> Check:

@@ -60,7 +60,7 @@ def svg(figure: "Figure") -> str:
     from markupsafe import Markup
     from matplotlib import rc_context
 
-    out = io.StringIO()
+    out, no_metadata = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
         figure.savefig(

@@ -153,7 +153,8 @@ class Parity:
         figure, ax = plots.axes("step", "loss")
         lines = [(self.reference, runs.reference_losses, "-", "numpy"), (name, runs.losses, "--", "")]
         for label, losses, dashes, fallback in lines:
-            ax.plot(losses, dashes, color=plots.colour(framework_named(label) or fallback), label=plots.literal(label))
+            colour = plots.COLOURS.get(framework_named(label) or fallback, plots.OTHERS[0])
+            ax.plot(losses, dashes, color=colour, label=plots.literal(label))
         if runs.parts_at is not None:
             ax.axvline(runs.parts_at, color="black", linewidth=0.8, linestyle=":", label="where they part")
         ax.legend(frameon=False)
