@@ -16,7 +16,8 @@ import numpy as np
 import pandas as pd
 
 from gradparity.backends import registry
-from gradparity.benchmarks.cases.workloads import BUILT_IN_MODES, SIZES, Size, Workload
+from gradparity.backends.registry import BUILT_IN_MODES
+from gradparity.benchmarks.cases.workloads import SIZES, Size, Workload
 from gradparity.benchmarks.harness.timing import seconds
 from gradparity.shared.data.tables import read_data
 from gradparity.shared.models.problem import Problem

@@ -42,3 +42,14 @@ def plain(value: Any) -> Any:
 def label_text(label: object) -> str:
     """A class as people write it: 2, where a table's column holds 2.0."""
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds >= 999:
+        return f"{seconds:.0f} s"
+    for unit, factor in (("s", 1), ("ms", 1e3)):
+        if seconds * factor >= 0.9995:  # from here it rounds to 1
+            return f"{seconds * factor:.3g} {unit}"
+    return f"{seconds * 1e6:.3g} µs"

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import optree
@@ -19,6 +19,7 @@ _PRECISION = threading.RLock()  # the setting belongs to the whole process
 
 class TensorFlowAdapter(Adapter):
     modes = ("eager", "compiled", "fused")
+    compilers: ClassVar = {"compiled": "", "fused": ", with XLA"}
 
     @classmethod
     def devices(cls) -> tuple[str, ...]:

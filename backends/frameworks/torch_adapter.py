@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from gradparity.shared.errors import InputError
+from gradparity.shared.errors import InputError, UnsupportedError
 from gradparity.shared.training.adapter import Adapter
 from gradparity.shared.types import Array, Function
 
@@ -99,6 +99,8 @@ class TorchAdapter(Adapter):
                 return program(*args)
             except torch._dynamo.exc.BackendCompilerFailed as error:
                 cause = str(error).strip().splitlines()[0]
+                if not isinstance(error.inner_exception, torch._inductor.exc.InvalidCxxCompiler):
+                    raise UnsupportedError(f"torch.compile fails on this model: {cause}") from error
                 advice = "torch.compile needs a working C++ compiler; mode='eager' does not."
                 raise InputError(f"{advice} {cause}") from error
 

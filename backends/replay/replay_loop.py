@@ -37,7 +37,7 @@ class ReplayLoop(Loop):
         self._alike: set[int] = set()  # batch sizes whose batches fit one trace
         self._whole: Loop | None = None
         found, _ = self.traces.of(self.arrays)
-        _require_no_branch(found, mode or "eager")
+        require_no_branch(found, mode or "eager")
 
     @contextmanager
     def _trying(self, mode: str) -> Iterator[None]:
@@ -78,7 +78,7 @@ class ReplayLoop(Loop):
 
     def _trace(self, mode: str, batch: Sequence[Array], params: Callable[[], Params]) -> tuple[BatchTrace, Values]:
         found, known = self.traces.of(batch, params)
-        _require_no_branch(found, mode)
+        require_no_branch(found, mode)
         return found, known
 
     def _later(self, params: Tensors) -> Callable[[], Params]:
@@ -182,7 +182,7 @@ def _loop(adapter: Adapter, names: list[str], loss: Function) -> Loop:
     return Loop(adapter, objective, gradient, data=())
 
 
-def _require_no_branch(found: BatchTrace, mode: str) -> None:
+def require_no_branch(found: BatchTrace, mode: str) -> None:
     if mode != "eager" and found.program.branches:
         raise UnsupportedError(
             f"It cannot compile this loss, which branches on the parameters ({found.program.branches[0].place}): "

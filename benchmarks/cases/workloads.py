@@ -5,16 +5,21 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gradparity.backends import registry
+from gradparity.backends.derivatives import GRADIENT
+from gradparity.backends.registry import BUILT_IN_MODES
 from gradparity.backends.trainers.rates import safe_rate
 from gradparity.shared.data.built_in import synthetic
 from gradparity.shared.errors import InputError, one_of, whole_number
-from gradparity.shared.models import MODELS
-from gradparity.shared.models.problem import Problem
+from gradparity.shared.models import BUILT_IN, MODELS, NETWORK
+from gradparity.shared.models.head import Head
+from gradparity.shared.models.problem import HIDDEN, Problem, widths
+from gradparity.shared.models.users_problem import CUSTOM
 from gradparity.shared.training.adapter import DTYPES, MODES
 from gradparity.shared.training.optimizers import SGD
 
@@ -27,17 +32,19 @@ SWEEPS = {
     "classes": (2, 8, 32, 128, 512),
     "batch": (10, 50, 250, 1_000, 5_000),
 }
+SWEEP_POINTS, MOST_SWEEP_POINTS = 5, 50  # in a range of the user's
 SWEEP_CENTRE = (10_000, 20, 5)
-# Known here, so that a missing or broken framework still gets its rows.
-BUILT_IN_MODES = {"numpy": ("eager",), "torch": MODES[:2], "jax": MODES, "tensorflow": MODES, "numba": ("fused",)}
 # A hand-written loop has the modes of the backend that it is measured against.
-PEER_MODES = {name: BUILT_IN_MODES[name] for name in ("numpy", "torch", "jax", "tensorflow")} | {"keras": ("compiled",)}
+PEER_MODES = {name: BUILT_IN_MODES[name] for name in ("numpy", *registry.FRAMEWORKS)} | {"keras": ("compiled",)}
 USERS_LOSS = "loss"  # in place of a model's name, in result files too
+CASES = {
+    path.stem: path for path in sorted(Path(__file__).with_name("models").glob("*.py"))
+}  # timed as a user's file is
 
 
 @dataclass(frozen=True)
 class Workload:
-    """Plain descent from zero on seeded data. For the linear model, `classes` counts its outputs."""
+    """Plain descent, or one derivative of a user's loss. For the linear model, `classes` counts its outputs."""
 
     model: str
     rows: int
@@ -47,36 +54,55 @@ class Workload:
     batch_size: int | None = None
     sweep: str | None = None
     source: str | None = None  # the user's data or Python file, in place of seeded data
+    hidden: tuple[int, ...] | None = None
+    derivative: str | None = None
+    parameters: int | None = None  # how many a user's model has
 
     @property
-    def is_users_loss(self) -> bool:
-        """A loss from a Python file has no size, and no training to time."""
-        return self.model == USERS_LOSS
+    def is_users_fit(self) -> bool:
+        return self.model == CUSTOM
+
+    @property
+    def is_users_code(self) -> bool:
+        return self.model in (CUSTOM, USERS_LOSS)
+
+    def suits(self, contender: "Contender") -> bool:
+        """A derivative has no loop to fuse or to write by hand, and of them the user gives only the gradient."""
+        if contender == YOURS:
+            return self.derivative in (None, GRADIENT)
+        return self.derivative is None or not (contender.peer or contender.mode == "fused")
 
     @property
     def name(self) -> str:
-        size = "" if self.is_users_loss else f"{self.rows}x{self.features}x{self.classes}"
+        if self.is_users_code:
+            what = [self.derivative or "whole fit"]
+        else:
+            hidden = f"hidden {','.join(map(str, self.hidden))}" if self.hidden else ""
+            what = [self.model, f"{self.rows}x{self.features}x{self.classes}", hidden]
         batch = f"batch {self.batch_size}" if self.batch_size else ""
-        return " ".join(filter(None, [self.source, self.model, size, self.dtype, batch]))
+        return " ".join(filter(None, [self.source, *what, self.dtype, batch]))
 
     @property
     def steps(self) -> int:
         """In the whole fit."""
-        return 10 if self.rows * self.features * self.classes > 10**7 else 100
+        sizes = [self.features, *(self.hidden or ()), self.classes]
+        parameters = self.parameters or sum(before * after for before, after in itertools.pairwise(sizes))
+        return 10 if self.rows * parameters > 10**7 else 100
 
     def problem(self) -> Problem:
         data = synthetic(self.model, self.rows, self.features, max(self.classes, 2))
         y = data.y
-        if not MODELS[self.model].classifies and self.classes > 1:
+        if not head_of(self.model).classifies and self.classes > 1:
             y = y[:, None] + data.X[:, np.arange(self.classes) % self.features]
-        return Problem(self.model, data.X.astype(self.dtype, copy=False), y)
+        network: dict[str, Any] = {} if self.hidden is None else {"hidden": self.hidden, "output": "softmax"}
+        return Problem(self.model, data.X.astype(self.dtype, copy=False), y, **network)
 
     def optimizer(self, problem: Problem) -> SGD:
         """A power of two, which is the same number in float32: Keras keeps its rate in one."""
         return SGD(2.0 ** math.floor(math.log2(safe_rate(problem, self.batch_size))))
 
     def to_dict(self) -> dict[str, Any]:
-        return {"workload": self.name, **asdict(self), "steps": self.steps}
+        return {"workload": self.name, **asdict(self), "steps": None if self.derivative else self.steps}
 
 
 @dataclass(frozen=True)
@@ -99,29 +125,58 @@ def size(text: str) -> Size:
     return rows, features, classes
 
 
+def sweep(text: str) -> tuple[str, tuple[int, ...]]:
+    """What varies, and its values: from `rows`, `rows=100:50000`, or with the count of values, `rows=100:50000:8`."""
+    name, has_range, bounds = (part.strip() for part in text.partition("="))
+    usual = SWEEPS[one_of("sweep", name, SWEEPS)]
+    if not has_range:
+        return name, usual
+    match = re.fullmatch(r"(\d{1,12}):(\d{1,12})(?::(\d{1,12}))?", re.sub(r"[_\s]", "", bounds))
+    if not match or not 0 < int(match[1]) < int(match[2]) or not 2 <= int(match[3] or 2) <= MOST_SWEEP_POINTS:
+        raise InputError(
+            f"A sweep's range is LOW:HIGH or LOW:HIGH:COUNT, such as {name}=100:50000, "
+            f"with 2 to {MOST_SWEEP_POINTS} values; got {text!r}."
+        )
+    values = np.geomspace(int(match[1]), int(match[2]), int(match[3] or SWEEP_POINTS))
+    return name, tuple(dict.fromkeys(round(value) for value in values.tolist()))
+
+
+def head_of(model: str) -> Head:
+    """On seeded data, a network ends in softmax."""
+    return MODELS["softmax" if one_of("model", model, BUILT_IN) == NETWORK else model]
+
+
 def workloads(
-    sizes: Iterable[Size], models: list[str], dtypes: list[str], batch_size: int | None, sweeps: Sequence[str] = ()
+    sizes: Iterable[Size],
+    models: list[str],
+    dtypes: list[str],
+    batch_size: int | None,
+    sweeps: Sequence[str] = (),
+    hidden: Sequence[int] | None = None,
 ) -> list[Workload]:
+    if hidden is not None and NETWORK not in models:
+        raise InputError(f"--hidden is for --model {NETWORK}.")
     found = []
     for (rows, features, classes), model, dtype in itertools.product(sizes, models, dtypes):
-        kind = MODELS[one_of("model", model, MODELS)]
-        if kind.classifies and not kind.class_count and not 2 <= classes <= rows:
-            raise InputError(f"{model.capitalize()} needs from 2 to {rows} classes on {rows} rows; got {classes}.")
         base = Workload(model, rows, features, classes, one_of("dtype", dtype, DTYPES), batch_size)
+        if model == NETWORK:
+            base = replace(base, hidden=widths(HIDDEN if hidden is None else hidden))
         if not sweeps:
             found.append(base)
-        for sweep in sweeps:
-            field = "batch_size" if one_of("sweep", sweep, SWEEPS) == "batch" else sweep
-            changes: list[Any] = [{field: value} for value in SWEEPS[sweep]]
-            found += [replace(base, sweep=sweep, **change) for change in changes]
+        for name, values in map(sweep, sweeps):
+            changes: list[Any] = [{"batch_size" if name == "batch" else name: value} for value in values]
+            found += [replace(base, sweep=name, **change) for change in changes]
     return list(dict.fromkeys(map(_canonical, found)))
 
 
 def _canonical(workload: Workload) -> Workload:
     """One spelling for the same work, so that it is measured once."""
-    if MODELS[workload.model].class_count:
+    kind, rows, classes = head_of(workload.model), workload.rows, workload.classes
+    if kind.class_count:
         workload = replace(workload, classes=1)
-    if workload.batch_size and workload.batch_size >= workload.rows:
+    elif kind.classifies and not 2 <= classes <= rows:
+        raise InputError(f"{workload.model.capitalize()} needs from 2 to {rows} classes on {rows} rows; got {classes}.")
+    if workload.batch_size and workload.batch_size >= rows:
         workload = replace(workload, batch_size=None)
     return workload
 

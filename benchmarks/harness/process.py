@@ -14,6 +14,8 @@ from typing import Any
 
 import psutil
 
+from gradparity.backends.registry import GPU_SHARING
+
 THREAD_VARIABLES = (
     "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "PJRT_NPROC",
     "TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS",
@@ -29,6 +31,21 @@ class Settings:
     samples: int
     sample_s: float
     device: str
+    starters: int = 1  # how many workers may import and compile at once
+
+
+def uncontrolled(settings: Settings) -> list[str]:
+    """What the figures owe to chance on this system, or to these settings."""
+    found = []
+    if sys.platform != "linux":
+        found += [
+            "workers are not pinned to cores, so JAX may use more threads than the others",
+            "memory may not be the worker's own, and its cap may not hold",
+            "a contender's threads may still be spinning when the next is timed",
+        ]
+    if settings.starters > 1:
+        found.append(f"workers started {settings.starters} at a time, so import, cold and cached are rough")
+    return found
 
 
 def cores() -> list[int]:
@@ -54,8 +71,7 @@ class Process:
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
             "KERAS_BACKEND": "tensorflow",
             "TF_CPP_MIN_LOG_LEVEL": "3",
-            "TF_FORCE_GPU_ALLOW_GROWTH": "true",  # the workers share one GPU
-            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+            **GPU_SHARING,  # the workers share one GPU
             "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         }
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
@@ -69,6 +85,8 @@ class Process:
         self.alive = True
 
     def call(self, method: str, *args: object, watch_every: float = 0.01) -> Any:
+        if not self.alive:
+            raise RowError("crashed", "Its process has ended.")
         reply = self._talker.submit(self._exchange, method, args)
         deadline = time.monotonic() + self.settings.timeout_s
         while True:
@@ -83,7 +101,9 @@ class Process:
                 raise self._lost("timeout", f"It took more than {self.settings.timeout_s:g} s.")
         try:
             status, answer = reply.result()
-        except (EOFError, OSError, pickle.UnpicklingError):
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            if not self.alive:  # closed by another thread, as the run is being stopped
+                raise RowError("crashed", "Its process has ended.") from None
             code = self._child.wait()
             self._log.seek(0)
             last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
@@ -100,7 +120,7 @@ class Process:
     def settle(self) -> None:
         """Wait until the worker's threads stop spinning, so that they take no core from the next contender."""
         with suppress(psutil.Error):
-            for _ in range(60):
+            for _ in range(60 if sys.platform == "linux" else 0):  # elsewhere a thread has no status to read
                 statuses = [psutil.Process(thread.id).status() for thread in self._child.threads()]
                 if psutil.STATUS_RUNNING not in statuses:
                     return

@@ -1,23 +1,26 @@
 """Prove a contender's results equal to the reference's before any of its times count."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
+from gradparity.backends.trainers.users_numpy import by_its_trace
 from gradparity.benchmarks.cases.workloads import YOURS, Contender, Workload
+from gradparity.benchmarks.harness.derivative_job import on_its_rows
+from gradparity.benchmarks.harness.derivative_truth import Truth
 from gradparity.benchmarks.harness.process import Process, RowError
-from gradparity.checking import points
-from gradparity.checking.check import check
-from gradparity.checking.reading import reading
-from gradparity.comparing.judge import gravest, judge, judge_blocks
+from gradparity.comparing import hand_gradient
+from gradparity.comparing.judge import gravest, judge_blocks
 from gradparity.comparing.reference import Reference
 from gradparity.comparing.result import Check
 from gradparity.shared.models import tolerances
 from gradparity.shared.models.problem import Problem
+from gradparity.shared.training.optimizers import SGD
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.types import Function
-from gradparity.usercode.inference import scripts
+from gradparity.usercode.inference.scripts import Where
 
 STEPS = 5  # held to the comparison's own tolerances; the whole fit is then held to a coarser one
 
@@ -38,50 +41,77 @@ def _require(checks: list[Check]) -> None:
         raise RowError("wrong" if found.verdict == "disagree" else "unverified", found.message or "The run is chaotic.")
 
 
+def _require_a_right_hand_gradient(plan: Plan) -> None:
+    report, rows = hand_gradient.report_on(plan, plan.problem.checked_params(None))
+    if not report.ok:
+        raise RowError("wrong" if report.verdict == "wrong" else "unverified", rows + report.summary)
+
+
 class TrainingValidator:
-    def __init__(self, workload: Workload, problem: Problem) -> None:
-        optimizer, dtype = workload.optimizer(problem), workload.dtype
-        self.material = (problem, optimizer)
-        plan = Plan(problem, optimizer, STEPS, workload.batch_size)
-        self.reference = Reference(plan, problem.checked_params(None, dtype), dtype)
-        self.final = NumpyTrainer(problem, dtype).fit(optimizer, workload.steps, batch_size=workload.batch_size).params
+    def __init__(self, workload: Workload, problem: Problem, where: Where | None = None) -> None:
+        """A problem from a Python file goes to the workers as `where` it is."""
+        optimizer, self.dtype = workload.optimizer(problem), workload.dtype
+        self.material = (where or problem, optimizer)
+        self.plan = Plan(problem, optimizer, workload.steps, workload.batch_size)
+        self.traced, self.start = self.plan.of(by_its_trace(problem)), problem.checked_params(None, self.dtype)
+        with np.errstate(all="ignore"):
+            self.reference = Reference(self.traced.cut(STEPS), self.start, self.dtype)
+            self.final = problem.by_name(self._whole_fit())
         largest = max(abs(w).max() for w in self.final.values())
-        self.allowed = dict.fromkeys(self.final, tolerances.coarsest(dtype) * largest)
+        self.allowed = dict.fromkeys(self.final, tolerances.coarsest(self.dtype) * largest)
+
+    def _whole_fit(self) -> object:
+        plan = self.traced
+        return NumpyTrainer(plan.problem, self.dtype).fit(plan.optimizer, plan.steps, None, plan.batch_size).params
+
+    @cached_property
+    def _whole_reference(self) -> Reference:
+        return Reference(self.traced, self.start, self.dtype)
 
     def validate(self, contender: Contender, process: Process) -> None:
+        if contender == YOURS:
+            return _require_a_right_hand_gradient(self.plan)
         remote: Any = _Remote(process)
         with np.errstate(all="ignore"):
             if contender.peer:  # a script has only its loop
                 checks = [self.reference.check_params(self.reference.fit(remote).params)]
             else:
                 gradients = self.reference.check_gradients(remote)
-                _, training = self.reference.check_run(remote)
-                checks = [*gradients.values(), *training.values()]
-            _require([*checks, judge_blocks("", remote.whole_fit(), self.final, self.allowed)])
+                checks = [*gradients.values(), *self.reference.check_run(remote).checks.values()]
+            final = self.plan.problem.by_name(remote.whole_fit())
+            whole = judge_blocks("", final, self.final, self.allowed)
+            if whole.verdict == "disagree" and not self.plan.problem.is_convex:  # the long run may be chaotic
+                whole = self._whole_reference.check_params(final)
+            _require([*checks, whole])
 
 
-class LossValidator:
-    def __init__(self, where: scripts.Where) -> None:
-        self.material = (where,)
-        with scripts.load(where) as script:
-            with reading(script.loss, script.grad, script.args, script.kwargs, script.stated) as read:
-                count = 1 if read.program.branches else 2  # a trace that branches holds only where it was made
-                chosen = points.choose(read.objective, np.random.default_rng(0))[:count]
-                self.truths = [read.oracle.bounded_truth(point) for point in chosen]
-                self.has_gradient = read.has_gradient
-            self.report = None
-            if self.has_gradient:
-                self.report = check(
-                    script.loss, script.grad, *script.args, fix=False, **vars(script.stated), **script.kwargs
-                )
+class DerivativeValidator:
+    def __init__(self, workload: Workload, problem: Problem, where: Where) -> None:
+        assert workload.derivative is not None
+        self.problem = on_its_rows(problem, workload)
+        with np.errstate(all="ignore"):
+            self.truth = Truth(self.problem, workload.derivative, workload.dtype)
+            self.truth.expected  # noqa: B018  # so that a loss that cannot give it fails once, and not for each row
+        self.material = (where, self.truth.point, self.truth.direction)
 
     def validate(self, contender: Contender, process: Process) -> None:
-        if contender != YOURS:
-            remote = _Remote(process)
-            _require([judge("gradient", remote.gradient(x), truth, tolerance) for x, truth, tolerance in self.truths])
-        elif self.report is not None and not self.report.ok:
-            raise RowError("wrong" if self.report.verdict == "wrong" else "unverified", self.report.summary)
+        """One right means is enough. With none, a wrong result is the graver news."""
+        if contender == YOURS:
+            return _require_a_right_hand_gradient(Plan(self.problem, SGD(), 0))
+        remote, right, failures = _Remote(process), [], []
+        for name in remote.means():
+            try:
+                with np.errstate(all="ignore"):
+                    _require([self.truth.check(*remote.results(name))])
+                right.append(name)
+            except RowError as error:
+                if not process.alive:
+                    raise
+                failures.append(RowError(error.status, f"By {name}: {error}"))
+        if not right:
+            raise min(failures, key=lambda error: error.status != "wrong")
+        remote.keep(right)
 
 
 # Its `material` is what a worker needs to start, and `validate` raises RowError unless the contender is right.
-Validator = TrainingValidator | LossValidator
+Validator = TrainingValidator | DerivativeValidator

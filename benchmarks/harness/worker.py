@@ -5,12 +5,17 @@ import math
 import os
 import pickle
 import sys
-from typing import Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
-from gradparity.benchmarks.cases.workloads import Contender, Workload
+from gradparity.benchmarks.cases.workloads import YOURS, Contender, Workload
 from gradparity.benchmarks.harness import jobs
 from gradparity.benchmarks.harness.timing import seconds
 from gradparity.shared.errors import DivergenceError, InputError
+from gradparity.shared.models.problem import Problem
+
+if TYPE_CHECKING:
+    from gradparity.benchmarks.harness.derivative_job import DerivativeJob, OwnGradientJob
 
 LEAST_STEPS = 10  # in one sample, so that the last loss and the set-up are a small part of it
 
@@ -18,14 +23,29 @@ LEAST_STEPS = 10  # in one sample, so that the last loss and the set-up are a sm
 class Worker:
     """The parent calls these methods by name, through `Process.call`."""
 
-    job: jobs.TrainingJob | jobs.LossJob | None = None
+    job: "jobs.TrainingJob | DerivativeJob | OwnGradientJob | None" = None
 
-    def load(self, contender: Contender, workload: Workload) -> float:
-        return seconds(jobs.load, contender, workload)
+    def __init__(self) -> None:
+        self._held = ExitStack()
+        self._from_file: Problem | None = None
+
+    def load(self, contender: Contender) -> float:
+        taken = seconds(jobs.load, contender)
+        gc.freeze()  # a framework's own objects stay for good, and each collection would walk through them all
+        return taken
 
     def start(self, contender: Contender, workload: Workload, device: str, material: tuple[Any, ...]) -> float:
-        kind = jobs.LossJob if workload.is_users_loss else jobs.TrainingJob
-        self.job = kind(contender, workload, device, *material)
+        problem, *rest = material
+        if workload.is_users_code:
+            from gradparity.benchmarks.harness import derivative_job, sources  # which import the checker
+
+            problem = self._from_file = self._from_file or sources.opened(problem, self._held).problem
+        if workload.derivative is None:
+            self.job = jobs.TrainingJob(contender, workload, device, problem, *rest)
+        elif contender == YOURS:
+            self.job = derivative_job.OwnGradientJob(problem, workload, rest[0])
+        else:
+            self.job = derivative_job.DerivativeJob(contender, workload, device, problem, *rest)
         return seconds(self.job.first_call)
 
     def forget(self) -> None:
@@ -45,19 +65,29 @@ class Worker:
         finally:
             gc.enable()
 
-    def calibrate(self, metric: str, sample_s: float) -> int | None:
-        """How many make a sample: about `sample_s` of steps, or a third as long of calls. None if the job has none."""
+    def calibrate(self, sample_s: float) -> dict[str, int]:
+        """For each metric, how many make a sample: about `sample_s` of the ranked one, a third as long of others."""
         assert self.job is not None
-        if metric not in self.job.metrics:
-            return None
-        if metric != "step":
-            self.sample(metric, 1)  # to warm up
-            return _enough(1, self.sample(metric, 1), sample_s / 3)
+        repeats = {}
+        for metric in self.job.metrics:
+            if metric == "step":
+                repeats[metric] = self._steps(sample_s)
+                continue
+            if metric != "fit":  # which was run when it was validated
+                self.sample(metric, 1)
+            is_main = metric == "derivative" or (metric == "fit" and "step" not in repeats)
+            repeats[metric] = _enough(1, self.sample(metric, 1), sample_s if is_main else sample_s / 3)
+        if repeats.get("step") == LEAST_STEPS and repeats["fit"] == 1:
+            del repeats["step"]  # so slow that one whole fit is the longer run, and gives the step too
+        return repeats
+
+    def _steps(self, sample_s: float) -> int:
+        assert isinstance(self.job, jobs.TrainingJob)
         n = LEAST_STEPS
         while True:
             if self.job.contender.peer:  # it compiles for each count
-                self.sample(metric, n)
-            tried, n = n, _enough(n, self.sample(metric, n), sample_s)
+                self.sample("step", n)
+            tried, n = n, _enough(n, self.sample("step", n), sample_s)
             if n == tried:
                 return n
 

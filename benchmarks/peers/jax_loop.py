@@ -9,8 +9,8 @@ import numpy as np
 from jax import Array
 from numpy import ndarray
 
-Params = tuple[Array, Array]  # W and b
-Fit = Callable[..., tuple[ndarray, ...]]
+Params = list[Array]  # each layer's W and b
+Fit = Callable[..., tuple[list[ndarray], ndarray]]
 LOSSES: dict[str, Callable[..., Array]] = {
     "linear": lambda z, y: jnp.sum((z - y) ** 2) / len(y),
     "logistic": lambda z, y: jnp.mean(jax.nn.softplus(z) - y * z),
@@ -18,7 +18,7 @@ LOSSES: dict[str, Callable[..., Array]] = {
 }
 
 
-def build(model: str, features: ndarray, targets: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
+def build(head: str, features: ndarray, targets: ndarray, start: list[ndarray], mode: str, device: str) -> Fit:
     # A script owns its process.
     jax.config.update("jax_enable_x64", features.dtype == np.float64)  # type: ignore[no-untyped-call]
     jax.config.update("jax_default_matmul_precision", "highest")  # type: ignore[no-untyped-call]
@@ -26,13 +26,14 @@ def build(model: str, features: ndarray, targets: ndarray, outputs: tuple[int, .
     X, y = jnp.asarray(features), jnp.asarray(targets)
 
     def objective(params: Params, X: Array, y: Array) -> Array:
-        z = X @ params[0] + params[1]
-        return LOSSES[model](z, y)
+        for i in range(0, len(params) - 2, 2):
+            X = jnp.tanh(X @ params[i] + params[i + 1])
+        return LOSSES[head](X @ params[-2] + params[-1], y)
 
     def step(lr: Array, X: Array, y: Array, params: Params, rows: Array | None) -> tuple[Params, Array]:
         batch = (X, y) if rows is None else (X[rows], y[rows])
-        loss, (dW, db) = jax.value_and_grad(objective)(params, *batch)
-        return (params[0] - lr * dW, params[1] - lr * db), loss
+        loss, grads = jax.value_and_grad(objective)(params, *batch)
+        return [w - lr * g for w, g in zip(params, grads, strict=True)], loss
 
     @partial(jax.jit, static_argnames="steps")
     def scan(lr: Array, X: Array, y: Array, params: Params, batches: Array, steps: int) -> tuple[Params, Array]:
@@ -41,15 +42,14 @@ def build(model: str, features: ndarray, targets: ndarray, outputs: tuple[int, .
     one: Callable[..., tuple[Params, Array]] = step if mode == "eager" else jax.jit(step)
     final = objective if mode == "eager" else jax.jit(objective)
 
-    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
-        params = (jnp.zeros((X.shape[1], *outputs), X.dtype), jnp.zeros(outputs, X.dtype))
-        rate, losses = jnp.asarray(lr, X.dtype), []
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[list[ndarray], ndarray]:
+        params, rate, losses = [jnp.asarray(w) for w in start], jnp.asarray(lr, X.dtype), []
         if mode == "fused":
             params, losses = scan(rate, X, y, params, batches, steps)
         else:
             for rows in [None] * steps if batches is None else batches:
                 params, loss = one(rate, X, y, params, rows)
                 losses.append(loss)
-        return np.asarray(params[0]), np.asarray(params[1]), np.append(np.array(losses), final(params, X, y))
+        return [np.asarray(w) for w in params], np.append(np.array(losses), final(params, X, y))
 
     return fit

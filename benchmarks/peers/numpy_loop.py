@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy import ndarray
 
-Fit = Callable[..., tuple[ndarray, ...]]
+Fit = Callable[..., tuple[list[ndarray], ndarray]]
 
 
 def softmax(z: ndarray, y: ndarray) -> tuple[float, ndarray]:
@@ -23,18 +23,32 @@ LOSSES: dict[str, Callable[..., tuple[float, ndarray]]] = {  # each gives the lo
 }
 
 
-def build(model: str, X: ndarray, y: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
-    """`fit(lr, steps, batches)` gives W, b and the losses. `batches` holds each step's rows, or is None."""
-    loss_and_dz = LOSSES[model]
+def build(head: str, X: ndarray, y: ndarray, start: list[ndarray], mode: str, device: str) -> Fit:
+    """`start` has each layer's W and b, with tanh between layers.
 
-    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
-        W, b, losses = np.zeros((X.shape[1], *outputs), X.dtype), np.zeros(outputs, X.dtype), []
+    `fit(lr, steps, batches)` gives the final ones, and the losses. `batches` holds each step's rows, or is None.
+    """
+
+    def forward(params: list[ndarray], X: ndarray, y: ndarray) -> tuple[list[ndarray], float, ndarray]:
+        inputs = [X]
+        for i in range(0, len(params) - 2, 2):
+            inputs.append(np.tanh(inputs[-1] @ params[i] + params[i + 1]))
+        loss, dz = LOSSES[head](inputs[-1] @ params[-2] + params[-1], y)
+        return inputs, loss, dz
+
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[list[ndarray], ndarray]:
+        params, losses = [w.copy() for w in start], []
         for t in range(steps):
             Xb, yb = (X, y) if batches is None else (X[batches[t]], y[batches[t]])
-            loss, dz = loss_and_dz(Xb @ W + b, yb)
-            W -= lr * (Xb.T @ dz)
-            b -= lr * dz.sum(axis=0)
+            inputs, loss, dz = forward(params, Xb, yb)
+            for layer in reversed(range(len(inputs))):
+                h, W, b = inputs[layer], params[2 * layer], params[2 * layer + 1]
+                dW, db = h.T @ dz, dz.sum(axis=0)
+                if layer:
+                    dz = (dz @ W.T if W.ndim == 2 else np.outer(dz, W)) * (1 - h**2)
+                W -= lr * dW
+                b -= lr * db
             losses.append(loss)
-        return W, b, np.array([*losses, loss_and_dz(X @ W + b, y)[0]])
+        return params, np.array([*losses, forward(params, X, y)[1]])
 
     return fit

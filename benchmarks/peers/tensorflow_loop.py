@@ -7,7 +7,8 @@ import tensorflow as tf
 from numpy import ndarray
 from tensorflow import Tensor
 
-Fit = Callable[..., tuple[ndarray, ...]]
+Params = list[Tensor]  # each layer's W and b
+Fit = Callable[..., tuple[list[ndarray], ndarray]]
 LOSSES: dict[str, Callable[..., Tensor]] = {
     "linear": lambda z, y: tf.reduce_sum(tf.square(z - y)) / y.shape[0],
     "logistic": lambda z, y: tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(y, z)),
@@ -15,44 +16,46 @@ LOSSES: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def build(model: str, X: ndarray, y: ndarray, outputs: tuple[int, ...], mode: str, device: str) -> Fit:
+def build(head: str, X: ndarray, y: ndarray, start: list[ndarray], mode: str, device: str) -> Fit:
     tf.config.experimental.enable_tensor_float_32_execution(False)
     place = "/GPU:0" if device == "cuda" else "/CPU:0"
     with tf.device(place):
         X, y = tf.constant(X), tf.constant(y)
 
-    def objective(W: Tensor, b: Tensor, X: Tensor, y: Tensor) -> Tensor:
-        z = (tf.matmul(X, W) if outputs else tf.linalg.matvec(X, W)) + b
-        return LOSSES[model](z, y)
+    def objective(params: Params, X: Tensor, y: Tensor) -> Tensor:
+        *hidden, W, b = params
+        for i in range(0, len(hidden), 2):
+            X = tf.tanh(tf.matmul(X, hidden[i]) + hidden[i + 1])
+        z = (tf.matmul(X, W) if W.shape.rank == 2 else tf.linalg.matvec(X, W)) + b
+        return LOSSES[head](z, y)
 
-    def step(W: Tensor, b: Tensor, lr: Tensor, X: Tensor, y: Tensor, rows: Tensor | None) -> tuple[Tensor, ...]:
+    def step(params: Params, lr: Tensor, X: Tensor, y: Tensor, rows: Tensor | None) -> tuple[Params, Tensor]:
         batch = (X, y) if rows is None else (tf.gather(X, rows), tf.gather(y, rows))
         with tf.GradientTape() as tape:
-            tape.watch((W, b))
-            loss = objective(W, b, *batch)
-        dW, db = tape.gradient(loss, (W, b))
-        return W - lr * dW, b - lr * db, loss
+            tape.watch(params)
+            loss = objective(params, *batch)
+        grads = tape.gradient(loss, params)
+        return [w - lr * g for w, g in zip(params, grads, strict=True)], loss
 
-    def loop(W: Tensor, b: Tensor, lr: Tensor, X: Tensor, y: Tensor, batches: Tensor, steps: int) -> tuple[Tensor, ...]:
+    def loop(params: Params, lr: Tensor, X: Tensor, y: Tensor, batches: Tensor, steps: int) -> tuple[Params, Tensor]:
         losses = tf.TensorArray(X.dtype, size=steps, element_shape=())
         for t in tf.range(steps):
-            W, b, loss = step(W, b, lr, X, y, None if batches is None else batches[t])
+            params, loss = step(params, lr, X, y, None if batches is None else batches[t])
             losses = losses.write(t, loss)
-        return W, b, losses.stack()
+        return params, losses.stack()
 
     one = step if mode == "eager" else tf.function(step)
     fused = tf.function(loop, jit_compile=True)
 
-    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[ndarray, ...]:
+    def fit(lr: float, steps: int, batches: ndarray | None) -> tuple[list[ndarray], ndarray]:
         with tf.device(place):
-            W, b, rate = tf.zeros((X.shape[1], *outputs), X.dtype), tf.zeros(outputs, X.dtype), tf.constant(lr, X.dtype)
-            losses = []
+            params, rate, losses = [tf.constant(w) for w in start], tf.constant(lr, X.dtype), []
             if mode == "fused":
-                W, b, losses = fused(W, b, rate, X, y, batches, steps)
+                params, losses = fused(params, rate, X, y, batches, steps)
             else:
                 for rows in [None] * steps if batches is None else batches:
-                    W, b, loss = one(W, b, rate, X, y, None if rows is None else tf.constant(rows))
+                    params, loss = one(params, rate, X, y, None if rows is None else tf.constant(rows))
                     losses.append(loss.numpy())
-            return W.numpy(), b.numpy(), np.append(losses, objective(W, b, X, y))
+            return [w.numpy() for w in params], np.append(losses, objective(params, X, y))
 
     return fit

@@ -20,15 +20,26 @@ class Estimate(NamedTuple):
         return self.low <= other.high and other.low <= self.high
 
 
-def estimate(samples: Sequence[float]) -> Estimate:
-    """The median, between the two order statistics that hold it with 95% confidence, whatever the distribution.
+def _coverage(n: int, outside: int) -> float:
+    """The chance that the true median lies within n samples, less the `outside` lowest and highest."""
+    return float(1 - 2 * sum(math.comb(n, i) for i in range(outside + 1)) / 2**n)
 
-    With fewer than six samples no pair does, and the interval is their whole range.
-    """
-    ordered, n = sorted(samples), len(samples)
+
+def _outside(n: int) -> int:
     outside = 0
-    while 2 * sum(math.comb(n, i) for i in range(outside + 2)) / 2**n <= 1 - CONFIDENCE:
+    while _coverage(n, outside + 1) >= CONFIDENCE:
         outside += 1
+    return outside
+
+
+def coverage(n: int) -> float:
+    """Of the interval from n samples of any distribution. Under six, even their whole range is short of 95%."""
+    return _coverage(n, _outside(n))
+
+
+def estimate(samples: Sequence[float]) -> Estimate:
+    """The median, between the nearest two order statistics that hold it with 95% confidence, or else the extremes."""
+    ordered, outside = sorted(samples), _outside(len(samples))
     return Estimate(float(np.median(ordered)), ordered[outside], ordered[-1 - outside])
 
 

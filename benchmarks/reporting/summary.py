@@ -1,19 +1,18 @@
-"""What the samples say: ranks, ratios, crossovers, and changes between two runs."""
+"""What the samples say: ranks, ratios, and changes between two runs."""
 
 import csv
 import io
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, is_users_loss, label
-from gradparity.benchmarks.reporting.statistics import Estimate, estimate, is_slower, ranks
-
-NOT_AUTODIFF_BACKENDS = ("numba", "numpy", "hand-written")  # how their labels start
+from gradparity.backends.derivatives import GRADIENT
+from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label, samples
+from gradparity.benchmarks.reporting.statistics import Estimate, coverage, estimate, is_slower, ranks
+from gradparity.shared.models import MODELS
 
 
 def counts(cell: Cell) -> bool:
@@ -22,7 +21,7 @@ def counts(cell: Cell) -> bool:
 
 
 def estimates(cell: Cell) -> dict[str, Estimate]:
-    return {metric: estimate(cell[key]) for metric, key in METRICS.items() if cell.get(key) and counts(cell)}
+    return {metric: estimate(times) for metric, times in samples(cell).items()} if counts(cell) else {}
 
 
 @dataclass
@@ -31,7 +30,7 @@ class Row:
     times: dict[str, Estimate]
     rank: int | None = None
     tied: bool = False
-    break_even: float | None = None  # steps after which compiling has paid; infinite if it never does
+    break_even: float | None = None  # steps or calls after which compiling has paid; infinite if it never does
     compute_share: float | None = None
     memory_share: float | None = None
 
@@ -41,14 +40,21 @@ class Row:
 
     @property
     def headline(self) -> Estimate | None:
-        return self.times.get("step") or self.times.get("gradient")
+        return self.times.get("step") or self.times.get("derivative")
 
     @property
-    def gradient_ratio(self) -> float | None:
-        """What the gradient costs, in losses."""
-        if "loss" not in self.times or "gradient" not in self.times:
+    def coverage(self) -> float | None:
+        return (
+            min((coverage(len(times)) for times in samples(self.cell).values()), default=None) if self.times else None
+        )
+
+    @property
+    def ratio(self) -> float | None:
+        """What the derivative costs, in losses."""
+        derivative = self.times.get("derivative") or self.times.get("gradient")
+        if "loss" not in self.times or derivative is None:
             return None
-        return self.times["gradient"].median / self.times["loss"].median
+        return derivative.median / self.times["loss"].median
 
     def figures(self) -> dict[str, object]:
         """The cell's single numbers, and what follows from its samples."""
@@ -60,7 +66,9 @@ class Row:
             **{key: value for key, value in self.cell.items() if not isinstance(value, list | dict)},
             "rank": self.rank,
             **times,
-            "gradient_over_loss": self.gradient_ratio,
+            "interval_coverage": self.coverage,
+            "gradient_over_loss": self.ratio if self.cell.get("derivative") in (None, GRADIENT) else None,
+            "derivative_over_loss": self.ratio,
             "break_even_steps": self.break_even,
             "share_of_peak_compute": self.compute_share,
             "share_of_memory_bandwidth": self.memory_share,
@@ -92,38 +100,12 @@ def _seconds(row: Row) -> float:
 
 
 def _against_limits(row: Row, seconds: float, limits: dict[str, Any] | None) -> None:
-    """A step needs at least two matrix products, and one read of its rows."""
+    """A step of z = X @ W + b needs at least two matrix products, and one read of its rows."""
     cell = row.cell
-    if limits and "step" in row.times:
+    if limits and "step" in row.times and cell["model"] in MODELS:
         entries = (cell["batch_size"] or cell["rows"]) * cell["features"]
         row.compute_share = 4 * entries * cell["classes"] / seconds / limits["flops"][cell["dtype"]]
         row.memory_share = entries * np.dtype(cell["dtype"]).itemsize / seconds / limits["bytes_per_s"]
-
-
-def sweeps(results: Results) -> dict[str, dict[str, list[tuple[int, Estimate]]]]:
-    """For each sweep, each contender's step time along it."""
-    found: dict[str, dict[str, list[tuple[int, Estimate]]]] = defaultdict(lambda: defaultdict(list))
-    for cell in results.cells:
-        sweep, time = cell["sweep"], estimates(cell).get("step")
-        if sweep and time:
-            batch = cell["batch_size"] or cell["rows"]
-            x = batch if sweep == "batch" else cell[sweep]
-            found[f"{sweep} ({cell['model']}, {cell['dtype']})"][label(cell)].append((x, time))
-    return found
-
-
-def crossovers(results: Results) -> Iterator[str]:
-    """Where, along a sweep, the fastest backend with autodiff is clearly overtaken."""
-    for title, lines in sweeps(results).items():
-        curves = {name: dict(line) for name, line in lines.items() if not name.startswith(NOT_AUTODIFF_BACKENDS)}
-        leader = None
-        for x in sorted({x for curve in curves.values() for x in curve}):
-            here = {name: curve[x] for name, curve in curves.items() if x in curve}
-            best = min(here, key=lambda name: here[name].median)
-            if leader is None or leader not in here or not here[best].overlaps(here[leader]):
-                if leader is not None and leader != best:
-                    yield f"Over {title}: {best} overtakes {leader} by {x:,}."
-                leader = best
 
 
 def against_peers(results: Results) -> dict[str, list[float]]:
@@ -140,8 +122,8 @@ def against_peers(results: Results) -> dict[str, list[float]]:
     return dict(sorted(speeds.items()))
 
 
-def remarks(results: Results) -> list[str]:
-    lines = list(crossovers(results))
+def speeds(results: Results) -> list[str]:
+    lines = []
     for name, ratios in against_peers(results).items():
         mean = math.exp(np.mean(np.log(ratios)))
         lines.append(f"Speed of {name}: {mean:.2f}x (geometric mean of {len(ratios)}), lowest {min(ratios):.2f}x.")
@@ -170,7 +152,7 @@ def _change(old: Cell, new: Cell | None) -> tuple[str, str]:
         return "regression", f"now {new['status']}: {new.get('message', '')}"
     was, now = estimates(old), estimates(new)
     # The short metrics of a training run are mostly call overhead, which is too jumpy to fail a build on.
-    judged = ["gradient"] if is_users_loss(old) else ["step", "fit"]
+    judged = ["derivative"] if old.get("derivative") else ["step", "fit"]
     metrics = [m for m in judged if m in was and m in now]
     detail = ", ".join(f"{m} takes {now[m].median / was[m].median:.2f}x as long" for m in metrics)
     if any(is_slower(now[m], was[m]) for m in metrics):

@@ -3,30 +3,33 @@
 import math
 from typing import Any
 
-from gradparity.benchmarks.reporting import summary
-from gradparity.benchmarks.reporting.results import Results, is_users_loss
+from gradparity.backends.derivatives import GRADIENT, HVP, JVP, PER_EXAMPLE
+from gradparity.benchmarks.reporting import advice, summary, sweeps
+from gradparity.benchmarks.reporting.results import Results
 from gradparity.benchmarks.reporting.statistics import Estimate
 from gradparity.benchmarks.reporting.summary import Row
 from gradparity.pages import plots
-from gradparity.pages.render import render
+from gradparity.pages.render import Marked, render
+from gradparity.shared.text import duration
 
-LEGEND = (
-    "Times are medians; overlapping 95% intervals are a tie (=). ratio: loss+grad over loss. cold, cached: the first "
-    "call, with compilation. pays at: the steps after which compiling beats eager. compute, bus: shares of this "
-    "machine's measured peak and memory bandwidth."
-)
+TEXT = ("contender", "by")  # the columns that hold no numbers
+MEANINGS = {
+    "x loss": "the derivative's time over that of the loss alone, in the same framework and mode",
+    "by": "the fastest of the framework's means that gave the right result",
+    "ratio": "loss+grad over loss",
+    "cold": "the first call, with compilation",
+    "cached": "the same, with compiled code on disk",
+    "pays at": "the steps or calls after which compiling beats eager",
+    "compute": "the share of this machine's measured peak",
+    "bus": "the share of its memory bandwidth",
+}
+TITLES = {
+    GRADIENT: "the gradient, by reverse mode",
+    JVP: "the slope along one direction, by forward mode",
+    HVP: "the Hessian times a vector",
+    PER_EXAMPLE: "a gradient for each row",
+}
 Line = dict[str, str]  # a table's row, by heading
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds >= 999:
-        return f"{seconds:.0f} s"
-    for unit, factor in (("s", 1), ("ms", 1e3)):
-        if seconds * factor >= 0.9995:  # from here it rounds to 1
-            return f"{seconds * factor:.3g} {unit}"
-    return f"{seconds * 1e6:.3g} µs"
 
 
 def _share(value: float | None) -> str:
@@ -44,16 +47,15 @@ def columns(rows: list[Row]) -> tuple[list[Line], list[Line]]:
 
 def _steady_speed(row: Row, time: Estimate) -> Line:
     median = {metric: duration(estimate.median) for metric, estimate in row.times.items()}
-    line = {"rank": f"{row.rank}=" if row.tied else f"{row.rank}", "contender": row.label}
-    step = {"step": median.get("step", "")}
-    gradient = {"loss+grad": median.get("gradient", "")}
-    interval = {"interval": f"{time.low / time.median - 1:+.0%} {time.high / time.median - 1:+.0%}"}
-    # The interval stands beside what it belongs to.
-    line |= (step | interval | gradient) if "step" in median else (step | gradient | interval)
-    line["loss"] = median.get("loss", "")
-    line["ratio"] = f"{row.gradient_ratio:.1f}" if row.gradient_ratio else ""
-    line[f"{row.cell['steps']} steps"] = median.get("fit", "")
-    return line
+    rank = f"{row.rank}=" if row.tied else f"{row.rank}"
+    interval = f"{time.low / time.median - 1:+.0%} {time.high / time.median - 1:+.0%}"
+    ratio = f"{row.ratio:.1f}" if row.ratio else ""
+    line = {"rank": rank, "contender": Marked(row.label, "best" if row.rank == 1 else "")}
+    if "derivative" in median:
+        line |= {row.cell["derivative"]: median["derivative"], "interval": interval, "loss": median.get("loss", "")}
+        return line | {"x loss": ratio, "by": row.cell.get("means", "")}
+    line |= {"step": median["step"], "interval": interval, "loss+grad": median.get("gradient", "")}
+    return line | {"loss": median.get("loss", ""), "ratio": ratio, f"{row.cell['steps']} steps": median.get("fit", "")}
 
 
 def _cost_to_start(row: Row) -> Line:
@@ -82,29 +84,63 @@ def unranked(rows: list[Row]) -> list[str]:
     return [f"{name} is not ranked ({cell['status']}): {cell.get('message', '')}" for name, cell in cells.items()]
 
 
-def setting(machine: dict[str, Any]) -> str:
+def heading(name: str, rows: list[Row]) -> str:
+    cell = rows[0].cell
+    if not cell.get("derivative"):
+        return name
+    on_rows = f", on {cell['rows']:,} rows" if cell["rows"] else ""
+    return f"{name}: {TITLES.get(cell['derivative'], '')}{on_rows}"
+
+
+def setting(results: Results) -> str:
+    machine: dict[str, Any] = results.machine
     versions = ", ".join(f"{name} {version}" for name, version in machine.get("versions", {}).items())
     cpu, threads, device, blas = map(machine.get, ("cpu", "threads", "device", "blas"))
-    return f"{cpu}, {threads} threads, {device}, BLAS {blas}; {versions}"
+    cards = sorted({str(cell["device"]) for cell in results.cells if cell.get("device", "cpu") != "cpu"})
+    where = f"{device} ({', '.join(cards)})" if cards else device
+    return f"{cpu}, {threads} threads, {where}, BLAS {blas}; {versions}"
+
+
+def legend(results: Results) -> str:
+    """For the columns that are shown, and with the coverage that these samples give."""
+    groups = summary.tables(results).values()
+    coverages = [row.coverage for rows in groups for row in rows if row.coverage is not None]
+    if not coverages:
+        return ""
+    shown = {heading for rows in groups for table in columns(rows) if table for heading in table[0]}
+    meanings = " ".join(f"{heading}: {meaning}." for heading, meaning in MEANINGS.items() if heading in shown)
+    chance = f"{math.floor(100 * min(coverages))}%"
+    return f"Times are medians, with {chance} intervals; an overlap is a tie (=). {meanings}"
+
+
+def remarks(results: Results) -> list[str]:
+    lines = [*sweeps.winners(results), *summary.speeds(results)]
+    uncontrolled = results.machine.get("uncontrolled")
+    return [*lines, f"Not controlled: {'; '.join(uncontrolled)}."] if uncontrolled else lines
 
 
 def page(results: Results) -> str:
     sections = []
     for name, rows in summary.tables(results).items():
         timed = {row.label: row.headline for row in rows if row.headline}
-        what = "a loss with its gradient" if is_users_loss(rows[0].cell) else "a step"
+        what = "a call" if rows[0].cell.get("derivative") else "a step"
         plot = plots.svg(plots.ranking(timed, f"seconds for {what}")) if timed and not rows[0].cell["sweep"] else ""
-        sections.append({"name": name, "plot": plot, "tables": columns(rows), "unranked": unranked(rows)})
-    sweeps = []
-    for title, lines in summary.sweeps(results).items():
-        curves = {name: [(x, *time) for x, time in line] for name, line in lines.items()}
-        sweeps.append(plots.svg(plots.sweep(curves, title)))
+        sections.append(
+            {"name": heading(name, rows), "plot": plot, "tables": columns(rows), "unranked": unranked(rows)}
+        )
+    drawn = {}
+    for sweep, lines in sweeps.lines(results).items():
+        curves = {name: [(x, *time) for x, time in line.items()] for name, line in lines.items()}
+        drawn[sweep.title] = plots.svg(plots.sweep(curves, sweep.varied))
     return render(
         "bench.html",
         title="Benchmark",
-        setting=setting(results.machine),
-        legend=LEGEND,
+        setting=setting(results),
+        legend=legend(results),
+        text=TEXT,
+        overviews=advice.overviews(results),
         sections=sections,
-        sweeps=sweeps,
-        remarks=summary.remarks(results),
+        sweeps=drawn,
+        remarks=remarks(results),
+        sources=results.sources,
     )

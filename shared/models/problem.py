@@ -67,7 +67,7 @@ class Problem:
             raise InputError(f"The {self.model} model needs targets, y.")
         self.hidden: tuple[int, ...] = ()
         if self.model == NETWORK:
-            self.hidden = _widths(HIDDEN if hidden is None else hidden)
+            self.hidden = widths(HIDDEN if hidden is None else hidden)
             self.output = arrays.suited_model(y) if output is None else one_of("output", output, MODELS)
         elif hidden is None and activation is None and output is None:
             self.output = self.model
@@ -218,8 +218,8 @@ class Problem:
         return decided if self.classes is None else self.classes[decided]
 
 
-def _widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
-    widths = list(hidden) if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
-    if not 1 <= len(widths) <= MOST_LAYERS:
-        raise InputError(f"hidden must have from 1 to {MOST_LAYERS} widths, such as (32, 16); got {len(widths)}.")
-    return tuple(whole_number("Each width in hidden", width, 1) for width in widths)
+def widths(hidden: int | Sequence[int]) -> tuple[int, ...]:
+    given = list(hidden) if isinstance(hidden, list | tuple | np.ndarray) else [hidden]
+    if not 1 <= len(given) <= MOST_LAYERS:
+        raise InputError(f"hidden must have from 1 to {MOST_LAYERS} widths, such as (32, 16); got {len(given)}.")
+    return tuple(whole_number("Each width in hidden", width, 1) for width in given)

@@ -82,8 +82,8 @@ class BatchTrace:
 class Traces:
     """The traces of one problem, made as its batches call for them."""
 
-    def __init__(self, problem: Problem, dtype: str) -> None:
-        self.problem, self.start = problem, problem.checked_params(None, dtype)
+    def __init__(self, problem: Problem, dtype: str, start: Params | None = None) -> None:
+        self.problem, self.start = problem, problem.checked_params(start, dtype)
         self._kept: list[BatchTrace] = []
         self._has_branched = False
 

@@ -16,6 +16,8 @@ MODES = ("eager", "compiled", "fused")
 
 class Adapter:
     modes: ClassVar[tuple[str, ...]] = ("eager",)
+    # The modes that compile a single function in a way of their own, and what to add to its name.
+    compilers: ClassVar[dict[str, str]] = {"compiled": ""}
 
     def __init__(self, dtype: str = "float64", device: str = "cpu") -> None:
         self.dtype, self.device = dtype, device

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 
-from gradparity.benchmarks.reporting import summary, tables
+from gradparity.benchmarks.reporting import advice, summary, tables
 from gradparity.benchmarks.reporting.results import Results
 from gradparity.cli import terminal
 from gradparity.shared.text import printable
@@ -26,15 +26,20 @@ def show(results: Results, as_json: bool) -> int:
 
 def _print_tables(results: Results) -> None:
     out = terminal.console()
-    out.print(printable(tables.setting(results.machine)))
+    out.print(printable(tables.setting(results)))
     for name, rows in summary.tables(results).items():
-        out.print(f"\n{printable(name)}", style="bold")
+        out.print(f"\n{printable(tables.heading(name, rows))}", style="bold")
         for table in filter(None, tables.columns(rows)):
-            out.print(terminal.table(table, text=["contender"]))
+            out.print(terminal.table(table, text=tables.TEXT))
         for line in tables.unranked(rows):
             out.print(printable(line), style="yellow", soft_wrap=True)
-    out.print(f"\n{tables.LEGEND}", style="dim")
-    for line in (*summary.remarks(results), f"Every sample is in {results.path}."):
+    for name, overview in advice.overviews(results).items():
+        out.print(f"\nWhich to pick for {printable(name)}", style="bold")
+        out.print(terminal.table(overview.table, text=tables.TEXT))
+        for line in overview.picks:
+            out.print(printable(line), soft_wrap=True)
+    out.print(f"\n{tables.legend(results)}", style="dim")
+    for line in (*tables.remarks(results), f"Every sample is in {results.path}."):
         out.print(printable(line), soft_wrap=True)
 
 

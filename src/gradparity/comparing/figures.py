@@ -70,9 +70,8 @@ def _curves(curves: dict[str, Array], result: Comparison) -> "Figure":
         curve, t = curves[name], some(len(curves[name]))
         # Those that agree lie on top of each other, so each is thinner than the last.
         width = 2 if result.backends[name].has_failed else min(1.6, 8 / len(curves)) * (len(curves) - i)
-        ax.plot(
-            t, np.where(np.isfinite(curve), curve, np.nan)[t], color=colour, linewidth=width, label=literal(name, 24)
-        )
+        t = t[np.isfinite(curve[t])]
+        ax.plot(t, curve[t], color=colour, linewidth=width, label=literal(name, 24))
     finite = np.concatenate([curve[np.isfinite(curve)] for curve in curves.values()])
     if len(finite) and 0 < 20 * finite.min() < finite.max():
         ax.set_yscale("log")

@@ -63,9 +63,7 @@ def svg(figure: "Figure") -> str:
     out, no_metadata = io.StringIO(), dict.fromkeys(("Creator", "Date", "Format", "Type"))
     with rc_context({"svg.fonttype": "none"}), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        figure.savefig(
-            out, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
+        figure.savefig(out, format="svg", transparent=True, metadata=no_metadata)
     drawing = re.sub(r"<style.*?</style>", "", out.getvalue()[out.getvalue().index("<svg") :], flags=re.DOTALL)
     ax = figure.axes[0]
     opening = Markup('<svg class="plot" role="img" aria-label="{} {}"').format(ax.get_ylabel(), ax.get_xlabel())
