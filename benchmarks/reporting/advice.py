@@ -12,6 +12,8 @@ from gradparity.pages.render import Marked
 from gradparity.shared.models.users_problem import CUSTOM
 from gradparity.shared.text import duration, listed
 
+CAPTION = "In brackets is the multiple of the loss's own time, in the same framework and mode."
+
 
 @dataclass(frozen=True)
 class Overview:
@@ -56,7 +58,7 @@ def _seconds(row: Row) -> float:
 def _entry(row: Row, is_fastest: bool) -> Marked:
     if row.headline is None:
         return Marked(row.cell["status"], "wrong" if row.cell["status"] == "wrong" else "faint")
-    multiple = f" ({row.ratio:.1f}x loss)" if row.ratio else ""
+    multiple = f" ({row.ratio:.1f}x)" if row.ratio else ""
     return Marked(duration(_seconds(row)) + multiple, "best" if is_fastest else "")
 
 

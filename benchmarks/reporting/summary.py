@@ -126,7 +126,8 @@ def speeds(results: Results) -> list[str]:
     lines = []
     for name, ratios in against_peers(results).items():
         mean = math.exp(np.mean(np.log(ratios)))
-        lines.append(f"Speed of {name}: {mean:.2f}x (geometric mean of {len(ratios)}), lowest {min(ratios):.2f}x.")
+        spread = f" (geometric mean of {len(ratios)}), lowest {min(ratios):.2f}x" if len(ratios) > 1 else ""
+        lines.append(f"Speed of {name}: {mean:.2f}x{spread}.")
     return lines
 
 

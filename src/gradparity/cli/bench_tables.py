@@ -36,6 +36,7 @@ def _print_tables(results: Results) -> None:
     for name, overview in advice.overviews(results).items():
         out.print(f"\nWhich to pick for {printable(name)}", style="bold")
         out.print(terminal.table(overview.table, text=tables.TEXT))
+        out.print(advice.CAPTION, style="dim")
         for line in overview.picks:
             out.print(printable(line), soft_wrap=True)
     out.print(f"\n{tables.legend(results)}", style="dim")
