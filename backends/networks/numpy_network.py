@@ -6,9 +6,9 @@ A layer takes H to Z = H @ W + b. G is the slope of the summed loss with respect
 import numpy as np
 
 from gradparity.backends.numpy_backend import NumpyLesson
-from gradparity.shared.types import Array, Params
+from gradparity.shared.types import Array, Function, Params
 
-ACTIVATIONS = {"tanh": np.tanh, "relu": lambda Z: np.maximum(Z, 0)}
+ACTIVATIONS: dict[str, Function] = {"tanh": np.tanh, "relu": lambda Z: np.maximum(Z, 0)}
 SLOPES = {"tanh": lambda H: 1 - H**2, "relu": lambda H: H > 0}  # each from the activation's own result
 
 

@@ -47,7 +47,7 @@ def _is_number(arg: object, number: int) -> bool:
 
 
 def _shape(arg: Any) -> tuple[int, ...]:
-    return np.shape(arg.value if type(arg) is Node else arg)
+    return tuple(np.shape(arg.value if type(arg) is Node else arg))
 
 
 def _either_way(node: Node) -> list[tuple[Any, Any]]:

@@ -4,7 +4,7 @@ import copy
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -44,8 +44,7 @@ class Problem:
     def __new__(cls, model: object = None, *args: object, **kwargs: object) -> Self:
         from gradparity.shared.models.users_problem import UsersProblem  # a subclass, which imports this file
 
-        made: Any = super().__new__(UsersProblem if isinstance(model, Model) else cls)  # type: ignore[arg-type]
-        return made  # type: ignore[no-any-return]
+        return cast(Self, super().__new__(UsersProblem if isinstance(model, Model) else cls))
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ class BatchTrace:
                 self.from_data.add(node)
                 self.prepared.append(node)
         # Each is a node, something about it that the trace relies on, and where in the user's code that is.
-        self.reliances: list[tuple[Node, Callable[[Tensor], object], str]] = []
+        self.reliances: list[tuple[Node, Function, str]] = []
         for condition in program.conditions:
             look = np.asarray if condition.op is CALL else condition.op.value
             self._rely(condition.args[0], look, condition.place)

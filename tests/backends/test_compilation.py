@@ -8,7 +8,7 @@ import pytest
 
 import gradparity as gp
 from gradparity.backends import registry
-from gradparity.testing import make_problem
+from gradparity.testing import assert_close, make_problem
 from tests.support.installed import FRAMEWORKS, require
 from tests.support.processes import python
 
@@ -105,3 +105,18 @@ def test_threads_get_the_same_results(backend):
         together = list(pool.map(fit, range(8)))
     for i, W in enumerate(together):
         np.testing.assert_array_equal(W, fit(i % 2), strict=True)
+
+
+def test_one_compiled_torch_trainer_takes_many_batch_sizes(monkeypatch):
+    require("torch")
+    import torch
+
+    # The limit on recompiling is Dynamo's, so its quickest backend shows it.
+    monkeypatch.setattr(
+        torch, "compile", lambda f, options, real=torch.compile, **rest: real(f, backend="eager", **rest)
+    )
+    problem = make_problem("linear")
+    trainer, reference = gp.get_trainer("torch", problem, mode="compiled"), gp.get_trainer("numpy", problem)
+    for batch_size in range(12, 18):  # each with a short last batch too
+        got, expected = (t.fit(gp.SGD(0.05), 2, batch_size=batch_size).params for t in (trainer, reference))
+        assert_close(got, expected, 1e-12)

@@ -2,9 +2,12 @@
 
 import csv
 import json
+from types import SimpleNamespace
 
 import pytest
 
+from gradparity.benchmarks.harness import policy, process
+from gradparity.benchmarks.reporting import tables
 from gradparity.benchmarks.reporting.results import Results
 from tests.support.installed import require
 from tests.support.processes import bench
@@ -66,16 +69,57 @@ def test_resuming_keeps_a_wrong_result(tmp_path):
     assert results.has(results.cells[0]["workload"], None, "a", "eager", False)
 
 
-def test_a_users_loss_and_a_branch_that_is_not_compiled(tmp_path):
+def test_every_derivative_of_a_users_file_and_its_fit(tmp_path):
+    require("jax")
+    source = (ROOT / "examples/gradients/small_network.py").read_text().replace("500", "12")
+    (tmp_path / "mine.py").write_text(f"import sizes\n{source}")
+    (tmp_path / "sizes.py").write_text("ROWS = 12\n")
+    words = "mine.py --quick --samples=3 --backends=jax --modes=compiled --output=out.json --html=page.html"
+    done = bench(tmp_path, *words.split())
+    assert done.returncode == 0, done.stdout + done.stderr
+    results = Results.load(tmp_path / "out.json")
+    assert [(cell["derivative"], cell["backend"], cell["status"]) for cell in results.cells] == [
+        ("gradient", "jax", "ok"),
+        ("gradient", "yours", "ok"),
+        *((derivative, "jax", "ok") for derivative in ("jvp", "hvp", "per-example")),
+        (None, "jax", "ok"),
+        (None, "yours", "ok"),
+    ]
+    gradient, *_, fit = results.cells[1:]
+    assert min(fit["samples_s"]) > 10 * min(gradient["samples_s"])  # 100 steps are not one call
+    assert results.sources == {"mine.py": f"import sizes\n{source}", "sizes.py": "ROWS = 12\n"}
+    for shown in (done.stdout, (tmp_path / "page.html").read_text("utf-8")):
+        assert "per-example: jax compiled, at" in shown
+        assert "with 75% intervals" in shown
+
+
+def test_a_branch_is_not_compiled_and_a_wrong_gradient_is_not_timed(tmp_path):
     require("jax")
     (tmp_path / "forked.py").write_text(
         "import numpy as np\nw = np.ones(3)\ndef loss(w): return w @ w if w[0] > 0 else 0.0\ndef grad(w): return w"
     )
-    for file, expected in (
-        (ROOT / "examples/gradients/small_network.py", ["ok", "ok", "ok"]),
-        ("forked.py", ["ok", "unavailable", "wrong"]),
-    ):
-        done = bench(tmp_path, file, "--quick", "--samples=3", "--backends=jax", "--json")
-        cells = json.loads(done.stdout)["cells"]
-        assert [cell["status"] for cell in cells] == expected, cells
+    words = "forked.py --quick --samples=3 --backends=jax --derivative=gradient --no-fit --json"
+    done = bench(tmp_path, *words.split())
+    cells = json.loads(done.stdout)["cells"]
+    assert [cell["status"] for cell in cells] == ["ok", "unavailable", "wrong"], cells
     assert "branches on the parameters (forked.py:3)" in cells[1]["message"]
+
+
+def test_a_file_with_other_data_each_time_is_refused(tmp_path):
+    (tmp_path / "noisy.py").write_text(
+        "import numpy as np\nw = np.random.default_rng().random(3)\ndef loss(w): return w @ w"
+    )
+    done = bench(tmp_path, "noisy.py")
+    assert (done.returncode, "Seed its random generator" in done.stderr) == (2, True)
+
+
+def test_what_is_not_controlled_is_said(tmp_path, monkeypatch):
+    settings = policy.settings(False, "cpu", None, None, 1, None)
+    for platform, count in (("linux", 0), ("darwin", 3), ("win32", 3)):
+        monkeypatch.setattr(process, "sys", SimpleNamespace(platform=platform))
+        assert len(process.uncontrolled(settings)) == count
+    results = fake_results(tmp_path, {"a": 1})
+    results.machine["uncontrolled"] = process.uncontrolled(settings)
+    results.cells[0]["device"] = "Some Card"
+    assert tables.remarks(results)[-1].startswith("Not controlled: workers are not pinned")
+    assert "(Some Card)" in tables.setting(results)

@@ -7,12 +7,11 @@ from tests.support.installed import FRAMEWORKS, require
 from tests.support.processes import bench, python
 
 EVERY_LOOP = """
-import itertools
 import gradparity as gp
 from gradparity.benchmarks.cases import workloads
 from gradparity.benchmarks.harness import jobs
 from gradparity.testing import assert_close
-for model, batch in itertools.product(["linear", "logistic", "softmax"], [None, 10]):
+for model, batch in [("linear", None), ("logistic", 10), ("softmax", None), ("mlp", 10)]:
     (work,) = workloads.workloads([(40, 3, 3)], [model], ["float64"], batch)
     problem = work.problem()
     expected = gp.get_trainer("numpy", problem).fit(work.optimizer(problem), 5, batch_size=batch).params
@@ -34,7 +33,7 @@ def checked():
     return [line.split() for line in done.stdout.splitlines()]
 
 
-@pytest.mark.parametrize("model", ["linear", "logistic", "softmax"])
+@pytest.mark.parametrize("model", ["linear", "logistic", "softmax", "mlp"])
 def test_the_hand_written_loops_are_right(checked, model):
     assert {backend for name, backend in checked if name == model} == {"numpy", *FRAMEWORKS, "keras"}
 

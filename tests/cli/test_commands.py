@@ -10,10 +10,11 @@ import psutil
 import pytest
 from typer.testing import CliRunner
 
+from gradparity.backends import registry
 from gradparity.cli import app, choices
 from gradparity.shared.data.built_in import NAMES
 from tests.support.installed import FRAMEWORKS, MODES, require
-from tests.support.processes import cli, importing_from
+from tests.support.processes import cli, importing_from, python
 
 
 def test_the_demo_agrees_and_is_quiet():
@@ -79,6 +80,16 @@ def test_backends_says_how_to_get_what_is_missing(monkeypatch):
     assert 'pip install ".[torch]"' in shown
 
 
+def test_backends_imports_no_framework_and_knows_their_modes():
+    require(*MODES)
+    code = "import sys, gradparity.cli as c; c.app(['backends', '--json'], standalone_mode=False); print(*sys.modules)"
+    listing, modules = python("-c", code).stdout.splitlines()
+    assert {*FRAMEWORKS, "numba"}.isdisjoint(modules.split())
+    for name, about in json.loads(listing)["backends"].items():
+        assert tuple(about["modes"]) == registry.modes(registry.trainer_class(name))
+        assert about["version"].startswith(sys.modules[name].__version__)
+
+
 def test_a_framework_that_fails_on_import(tmp_path):
     for name in (*FRAMEWORKS, "numba"):
         (tmp_path / f"{name}.py").write_text("raise OSError('libfoo.so is missing')")
@@ -86,7 +97,7 @@ def test_a_framework_that_fails_on_import(tmp_path):
     for words, status in (
         ("compare iris", 3),
         ("compare iris --backends=jax", 2),
-        ("backends", 0),
+        ("backends --devices", 0),
         ("quirks", 0),
         ("explain", 0),
     ):

@@ -13,7 +13,7 @@ from gradparity.benchmarks.reporting import tables
 from gradparity.comparing.yardsticks import random_params
 from gradparity.teaching.quirks import observing
 from tests.support.installed import FRAMEWORKS, require
-from tests.support.processes import cli
+from tests.support.processes import cli, importing_from
 from tests.support.timings import fake_results
 from tests.support.tree import ROOT
 
@@ -133,6 +133,21 @@ def test_the_comparison_page(visit, tmp_path):
         "Descent path",
     ]
     assert page.locator("svg.plot").count() == 4
+
+
+def test_a_failing_backend_stands_out_on_a_phone_and_any_name_is_legible(visit, tmp_path):
+    name = "花びらの長さ" * 12
+    (tmp_path / "data.csv").write_text(f"{name},値\n" + "".join(f"{i},{i * i / 7}\n" for i in range(9)), "utf-8")
+    words = ("compare", tmp_path / "data.csv", "--backends=planted:Wrong", "--html", tmp_path / "out.html")
+    assert cli(*words, env=importing_from(ROOT / "tests/support")).returncode == 1
+    page = visit((tmp_path / "out.html").read_text("utf-8"))
+    background = "cell => getComputedStyle(cell).backgroundColor"
+    assert page.locator("td.disagree").first.evaluate(background) != page.locator("td.agree").first.evaluate(background)
+    texts = page.locator("svg text", has_text="花びらの長さ")  # text, which the browser finds a font for
+    assert texts.count() == 1
+    for shown in (*page.locator("td:visible").all(), texts):
+        box = shown.bounding_box()
+        assert 0 <= box["x"] <= box["x"] + box["width"] <= 380
 
 
 def test_the_benchmark_page(visit, tmp_path):

@@ -58,6 +58,8 @@ def _read(script: scripts.Script) -> FileProblem:
     with reading(script.loss, script.grad, script.args, script.kwargs, script.stated) as read:
         claim, objective = read.claim, read.objective
     rows = _rows(claim)
+    if not read.has_gradient and not script.stated.wrt:
+        _require_no_doubt(claim, rows)
     code = _AsWritten(claim, objective, rows)
     gives_gradients = claim.kind is GRADIENT or objective.claim.kind is VJP
     model = _FileModel(code, script, has_gradient=gives_gradients and read.has_gradient)
@@ -67,7 +69,8 @@ def _read(script: scripts.Script) -> FileProblem:
     summary = f"`{model.name}` with respect to {listed(claim.wrt)}"
     if rows:
         summary += f", on {len(data[0]):,} rows of {listed(list(rows))}"
-    return FileProblem(Problem(model, *data), bool(rows), len(objective.outputs.x) == 1, summary)
+    problem = Problem(model, data[0], data[1] if len(data) > 1 else None)
+    return FileProblem(problem, bool(rows), len(objective.outputs.x) == 1, summary)
 
 
 def _rows(claim: Claim) -> dict[str, Array]:
@@ -78,6 +81,17 @@ def _rows(claim: Claim) -> dict[str, Array]:
     arrays = {name: array for name, array in arrays.items() if array.dtype.kind in "biuf" and array.size}
     largest = max(arrays.values(), key=np.size, default=())
     return {name: array for name, array in arrays.items() if len(array) == len(largest)}
+
+
+def _require_no_doubt(claim: Claim, rows: dict[str, Array]) -> None:
+    """With no gradient, only names say what the parameters are. But b and weights are names for data too."""
+    lengths = {(len(array),) for array in rows.values()}
+    for place in claim.parameters:
+        if isinstance(place.get(), np.ndarray) and place.get().shape[:1] in lengths:
+            raise InputError(
+                f"{place.name} has an entry for each row of {listed(list(rows))}, so it may be data or a parameter. "
+                "Name the parameters with --wrt."
+            )
 
 
 @dataclass(frozen=True)
@@ -135,9 +149,11 @@ class _FileModel(Model):
 
     def for_the_checker(self, params: Params, data: tuple[Array | None, ...]) -> tuple[list[Any], dict[str, Any]]:
         """The file's own functions, so that a mistake is found at its line."""
-        script, values = self.script, self.code.claim.values
+        script, claim, values = self.script, self.code.claim, self.code.claim.values
         X, y = (*data, None)[:2]
         self.code.install(self.as_given({name: w.copy()[()] for name, w in params.items()}), X, y)
         args = list(values.values())[: len(script.args)]
         keywords = {name: values[name] for name in script.kwargs}
-        return [script.loss, script.grad, *args], vars(script.stated) | keywords
+        # The reading is settled. On a small batch, shapes that happen to match would reopen it.
+        settled = {"wrt": claim.wrt, "derivative": claim.kind.name, "domain": script.stated.domain}
+        return [script.loss, script.grad, *args], settled | keywords

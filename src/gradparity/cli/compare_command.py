@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
@@ -122,7 +122,7 @@ def _from_tables(
         sources = [example_for(built_in.model)]
     else:
         sources = ["diabetes", "iris"]
-    settings = vars(built_in) | {"hidden": choices.widths(built_in.hidden)}
+    settings: dict[str, Any] = vars(built_in) | {"hidden": choices.widths(built_in.hidden)}
     return [choices.problem(source, reading=reading, seed=seed, **settings) for source in sources]
 
 

@@ -96,7 +96,7 @@ def _distances(curves: dict[str, Array], result: Comparison) -> "Figure":
         if check is not None and check.verdict == "disagree" and check.step is not None and check.step < length:
             ax.plot(check.step, distance[check.step], "o", markersize=11, markerfacecolor="none", color=colour)
             partings.append(f" {name} parts at step {check.step}, in the ring.")
-    judged = some(len(tolerance)) if len(tolerance) else []
+    judged = some(len(tolerance))
     ax.plot(judged, tolerance[judged], "k--", label="tolerance")
     if any(np.nanmax(line.get_ydata(), initial=0) > 0 for line in ax.lines):
         ax.set_yscale("log")

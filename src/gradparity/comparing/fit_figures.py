@@ -27,7 +27,7 @@ class Names:
 
 
 def some(n: int) -> Array:
-    return np.unique(np.linspace(0, n - 1, MOST_POINTS).round().astype(int))
+    return np.unique(np.linspace(0, n - 1, min(n, MOST_POINTS)).round().astype(int))
 
 
 def _sample(problem: Problem) -> tuple[Array, str]:
@@ -98,8 +98,9 @@ def regions(problem: Problem, params: Params, names: Names) -> "Figure":
     labels = list(names.classes) or [label_text(label) for label in problem.classes.tolist()]
     is_right = problem.kind.decide(trainer.logits(params, X)) == y
     for k in np.unique(y):
-        ax.scatter(*points[(y == k) & is_right].T, s=14, color=palette(k % 10), lw=0, label=literal(labels[k], 24))
-        ax.scatter(*points[(y == k) & ~is_right].T, s=26, color=palette(k % 10), lw=1.2, marker="x")
+        right, wrong, colour = points[(y == k) & is_right], points[(y == k) & ~is_right], palette(k % 10)
+        ax.scatter(right[:, 0], right[:, 1], s=14, color=colour, linewidths=0, label=literal(labels[k], 24))
+        ax.scatter(wrong[:, 0], wrong[:, 1], s=26, color=colour, linewidths=1.2, marker="x")
     if len(labels) <= MOST_IN_A_LEGEND:
         columns = 2 if max(map(len, labels)) > 10 else 5
         figure.legend(frameon=False, loc="outside upper center", ncols=columns, fontsize="small", handletextpad=0)

@@ -36,8 +36,9 @@ def test_an_unknown_optimiser_is_an_error_and_no_disagreement():
     problem = make_problem("linear")
     with pytest.raises(gp.InputError, match="no kernel for the optimiser Halved"):
         gp.get_trainer("numba", problem).fit(Halved(0.1), 3)
-    with pytest.raises(gp.InputError, match="no kernel for the optimiser Halved"):
-        gp.compare(problem, Halved(0.1), 3, ["numba"])
+    result = gp.compare(problem, Halved(0.1), 3, ["numba"])
+    assert (result.verdict, list(result.backends)) == ("inconclusive", ["numpy"])
+    assert "no kernel for the optimiser Halved" in result.messages[0]
     reference = gp.get_trainer("numpy", problem)
     np.testing.assert_allclose(reference.fit(Halved(0.1), 3).losses, reference.fit(gp.SGD(0.05), 3).losses, rtol=1e-14)
 
