@@ -34,10 +34,10 @@ def describe(threads: int, device: str) -> dict[str, object]:
 
 
 def _blas() -> str | None:
-    for library in threadpool_info():
-        if library["user_api"] == "blas":
-            return f"{library['internal_api']} {library['version']} {library.get('architecture', '')}".strip()
-    return None
+    """NumPy's. SciPy brings a second one, if the user's code imports it."""
+    libraries = [library for library in threadpool_info() if library["user_api"] == "blas"]
+    library = max(libraries, key=lambda library: "numpy" in library["filepath"], default=None)
+    return library and f"{library['internal_api']} {library['version']} {library.get('architecture', '')}".strip()
 
 
 def _cpu() -> str:

@@ -1,5 +1,6 @@
 """Optimisers: each picks an update formula and works out its coefficients. Names are torch.optim's."""
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field, fields
 
@@ -36,7 +37,8 @@ class Optimizer(ABC):
         changed = [f for f in fields(self) if f.name not in ("lr", "schedule") and getattr(self, f.name) != f.default]
         settings = [f"rate {self.lr:.3g}", *(f"{f.name} {getattr(self, f.name)}" for f in changed)]
         if self.schedule is not None:
-            settings.append(f"schedule {self.schedule!r}")
+            shown = re.sub(r"\d+\.\d{7,}", lambda long: f"{float(long[0]):.6g}", repr(self.schedule))
+            settings.append(f"schedule {shown}")
         return f"{type(self).__name__} ({', '.join(settings)})"
 
     def rates(self, t: Array) -> Array:

@@ -105,7 +105,7 @@ def legend(found: Sequence[Shown]) -> str:
     lines = []
     if any(len(shown.result.backends) > 1 for shown in found):
         lines.append(LEGEND)
-    if any(shown.result.baselines for shown in found):
+    if any(shown.result.baselines and shown.result.reference.scores for shown in found):
         lines.append("A baseline always guesses the commonest class, or the mean.")
     return " ".join(lines)
 

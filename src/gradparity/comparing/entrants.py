@@ -39,7 +39,7 @@ class Entrants:
             return
         if self.device != "cpu":
             raise InputError("device='cuda' needs a GPU, and no installed framework finds one it can use.")
-        hint = "" if self.notes and backends else f" To add a backend, {registry.install_hint('jax')}."
+        hint = f" To add a backend, {registry.install_hint('jax')}." if backends is None else ""
         self.notes.append(f"Only the reference ran, and agreement takes two.{hint}")
 
     def _built(self, name: str, kind: type) -> Any:
