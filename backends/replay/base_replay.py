@@ -25,7 +25,6 @@ class Feed(NamedTuple):
 
     make: Callable[[Values], Array]
     whole: Node | None = None  # the node, if the argument is just that, entry for entry
-    modulus: int = 0  # the length of the axis, if its entries are positions along one
 
 
 class Replay(ABC):
@@ -151,7 +150,7 @@ class Replay(ABC):
         def make(known: Values) -> Array:
             return np.asarray(known.get(positions, positions.value), np.int64) % length
 
-        return self._operand(positions, Feed(make, positions, length))
+        return self._operand(positions, Feed(make, positions))
 
     def _positions(self, node: Node, index: Any) -> Any:
         """The frameworks' rules for indexing differ, so NumPy works out which entries are meant."""

@@ -104,7 +104,7 @@ class ReplayLoop(Loop):
         return loop
 
     def _taking_rows(self, plan: Plan, mode: str) -> Loop | None:
-        """A loop that picks its batches on the device, if the differentiated part takes X and y just as they are."""
+        """A loop that picks its batches on the device, if all the data can be prepared beforehand, row by row."""
         if mode != "eager":
             self._require_batches_alike(plan, mode)
         if plan.batch_size not in self._by_rows:
@@ -112,18 +112,19 @@ class ReplayLoop(Loop):
         return self._by_rows[plan.batch_size]
 
     def _new_taking_rows(self, batch_size: int) -> Loop | None:
-        replays, recipes = {}, set()
+        replays: dict[int, Replay] = {}
+        data: list[Array] = []
         for size in {batch_size, len(self.arrays[0]) % batch_size} - {0}:
             found, _ = self.traces.of([part[:size] for part in self.arrays])
             if found.program.branches or found.reliances:
                 return None
-            built = replays[size] = self._replay(found)[0]
-            if not built.feeds or any(feed.whole not in found.data for feed in built.feeds):
+            built, known = self._replay(found)[0], found.row_by_row(self.arrays)
+            if not built.feeds or any(feed.whole not in known for feed in built.feeds):
                 return None
-            recipes.add(tuple((found.data.index(feed.whole), feed.modulus) for feed in built.feeds))
-        if len(recipes) > 1:
-            return None
-        data = built.fed(dict(zip(found.data, self.arrays, strict=True)))
+            fed = built.fed(known)
+            if replays and (len(fed) != len(data) or not all(map(np.array_equal, fed, data))):
+                return None  # an epoch's short last batch is prepared in another way
+            replays[size], data = built, fed
         loop = _loop(self.adapter, self.names, lambda w, batch: replays[batch[0].shape[0]].loss(w, batch))
         return loop.on(list(map(self.adapter.tensor, data)))
 

@@ -12,6 +12,7 @@ import psutil
 
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import CALL, INPUT
+from gradparity.shared.autodiff.operations.moving import CAST, INDEX
 from gradparity.shared.autodiff.program import Node, Program, Values, arguments, compute, find
 from gradparity.shared.errors import UnsupportedError
 from gradparity.shared.models.objectives import objective_of
@@ -74,6 +75,14 @@ class BatchTrace:
             return None
         holds = all(np.array_equal(look(values[node]), look(node.value)) for node, look, _ in self.reliances)
         return values if holds else None
+
+    def row_by_row(self, arrays: Sequence[Array]) -> Values:
+        """On all the data, those values of which each row comes from that row of the data alone."""
+        values = dict(zip(self.data, arrays, strict=True))
+        for node in self.prepared:
+            if _is_row_by_row(node, values):
+                values[node] = compute(node, arguments(node, values))
+        return values
 
     def as_traced(self) -> Values:
         return {node: node.value for node in self.from_data}
@@ -152,6 +161,25 @@ def _require_the_same(program: Program, real: float) -> None:
 
 def _reads_only_a_shape(node: Node) -> bool:
     return node.op is CALL and (node.args[0] in SHAPE_ONLY or node.args[0] is kernels.positions)
+
+
+def _is_row_by_row(node: Node, rows: Values) -> bool:
+    """Such as log(y + 1), X[:, 0] and table[y]. `rows` has the nodes that are known to be so."""
+    if node.op is INDEX:
+        source, index = node.args
+        if type(index) is Node:
+            return index in rows and index.value.dtype.kind in "iu" and source.op is INPUT and source not in rows
+        first, *rest = index if type(index) is tuple else (index,)
+        is_basic = all(part is None or type(part) in (int, slice) for part in rest) and not find(index, Node)
+        return source in rows and type(first) is slice and first == slice(None) and is_basic
+    is_ufunc = node.op is CALL and isinstance(node.args[0], np.ufunc) and node.args[0].signature is None
+    if not (node.op.elementwise or node.op is CAST or is_ufunc) or not isinstance(node.value, np.ndarray):
+        return False
+    for part in find(node.args, Node):
+        has_the_first_axis = np.ndim(part.value) == node.value.ndim
+        if not (has_the_first_axis if part in rows else part.op is INPUT and not has_the_first_axis):
+            return False
+    return True
 
 
 def _shape(value: object) -> object:

@@ -11,6 +11,7 @@ from tests.support import models
 from tests.support.installed import FRAMEWORKS, MODES, require
 
 pytestmark = pytest.mark.usefixtures("one_thread")
+TABLE = np.array([0.5, -1, 2])
 
 
 @pytest.mark.parametrize("backend", ["numpy", *FRAMEWORKS])
@@ -57,7 +58,7 @@ def test_the_frameworks_agree_on_mini_batches(name):
     assert (result.verdict, result.messages, list(result.backends)) == ("agree", [], ["numpy", *backends]), result
 
 
-@pytest.mark.parametrize("name", ["poisson", "relu_layers"])  # NumPy prepares the batches of one, and not of the other
+@pytest.mark.parametrize("name", ["one_hot", "poisson"])  # NumPy prepares the batches of one, and not of the other
 @pytest.mark.parametrize(("backend", "mode"), [(b, m) for b in FRAMEWORKS[1:] for m in MODES[b][1:]])
 def test_compiled_modes_with_a_short_last_batch(name, backend, mode):
     require(backend)
@@ -78,6 +79,30 @@ def test_torchs_compiler_follows_the_replay(monkeypatch):
     )
     result = gp.compare(models.problem("relu_layers"), gp.SGD(0.1), 3, ["torch"], mode="compiled")
     assert (result.verdict, result.messages, result.backends["torch"].run.mode) == ("agree", [], "compiled")
+
+
+@pytest.mark.parametrize(
+    ("target", "is_row_by_row"),
+    [
+        (lambda X, y: np.log(y + 1) * X[:, 0], True),
+        (lambda X, y: TABLE[y].astype(np.float32) + (X - TABLE[0])[:, 1], True),
+        (lambda X, y: y / len(y), False),
+        (lambda X, y: y / y.__len__(), False),  # a plain number in the trace
+        (lambda X, y: y - y.mean(), False),
+        (lambda X, y: X[::-1, 0], False),
+        (lambda X, y: (X[:, :1] * y)[:, 0], False),
+        (lambda X, y: X[y][:, 0], False),
+        (lambda X, y: np.cumsum(y), False),
+    ],
+)
+def test_only_what_goes_row_by_row_is_prepared_beforehand(target, is_row_by_row):
+    require("torch")
+    data = models.problem("one_hot", rows=11)
+    problem = gp.Problem(gp.Model(lambda w, X, y: squares(w, X, target(X, y)), np.zeros(4)), data.X, data.y)
+    trainer, reference = gp.get_trainer("torch", problem), gp.get_trainer("numpy", problem)
+    got, expected = (each.fit(gp.SGD(0.05), 6, batch_size=4).params for each in (trainer, reference))
+    np.testing.assert_allclose(got, expected, rtol=1e-12)
+    assert (trainer.loop._by_rows[4] is not None) == is_row_by_row
 
 
 def test_one_trace_serves_every_batch_of_its_size(monkeypatch):

@@ -4,6 +4,7 @@ No formula bounds this for every optimiser, so it is measured: twins of the refe
 last-bit errors put in on purpose. A right backend cannot be expected to stay closer than they do.
 """
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,6 +23,7 @@ MARGIN = 16  # a backend may drift this many times further than the furthest twi
 LEANS = (1, -1, 0)
 PATTERNS = 17  # a few, used in a random order, cost less than fresh random signs at every step
 REFRESH = 16  # on a full batch the terms' sizes change slowly, and are measured every so many steps
+LOOKS = 100  # at a twin's loss on all rows, in a run of mini-batches
 
 
 class Twin(Loop):
@@ -92,11 +94,11 @@ def drift(plan: Plan, start: Params, run: Run, yardstick: Yardstick, reach: dict
     moved = dict.fromkeys(start, 0.0)
     for twin in twins:
         try:
-            other = twin.fit(plan, "eager", start)
+            gaps, params = _gaps(twin, plan, start, run)
         except DivergenceError:
             return Drift(curve[:0], None)
-        curve = np.maximum(curve, np.abs(other.losses - run.losses))
-        moved = {name: max(moved[name], float(np.abs(other.params[name] - final[name]).max())) for name in moved}
+        curve = np.maximum(curve, gaps)
+        moved = {name: max(moved[name], float(np.abs(params[name] - final[name]).max())) for name in moved}
 
     # Two runs that have parted can cross by chance, so the allowance never shrinks.
     curve = MARGIN * np.maximum.accumulate(curve)
@@ -107,11 +109,29 @@ def drift(plan: Plan, start: Params, run: Run, yardstick: Yardstick, reach: dict
     curve += at_one_point + yardstick.relative("loss") * np.abs(run.losses)
 
     largest = {name: float(max(np.abs(final[name]).max(), np.abs(start[name]).max())) for name in start}
-    params = {name: MARGIN * moved[name] + yardstick.relative(name) * largest[name] + tiny for name in start}
+    allowed = {name: MARGIN * moved[name] + yardstick.relative(name) * largest[name] + tiny for name in start}
     steady = horizon == len(curve) and MARGIN * max(moved.values()) <= coarsest * max(largest.values())
     if steady:
-        return Drift(curve, params)
+        return Drift(curve, allowed)
     return Drift(curve[: min(horizon, _parting(plan, start, dtype, twins))], None)
+
+
+def _gaps(twin: Twin, plan: Plan, start: Params, run: Run) -> tuple[Array, Params]:
+    """How far the twin's loss on all rows is from the reference's at each step, and its final parameters.
+
+    On mini-batches that loss costs far more than a step. So it is taken now and then, and stands for the steps before.
+    """
+    if plan.full_batch or plan.steps <= LOOKS:
+        other = twin.fit(plan, "eager", start)
+        return np.abs(other.losses - run.losses), other.params
+    spaced = np.r_[0, np.geomspace(1, plan.steps, LOOKS // 2), np.linspace(0, plan.steps, LOOKS // 2)]
+    looks, steps = np.unique(spaced.round().astype(int)), itertools.count()
+    seen = twin.path(plan, "eager", start, lambda params: params if next(steps) in looks else None)
+    points = [params for params in seen if params is not None]
+    gaps = np.abs([twin.loss("eager", params) for params in points] - run.losses[looks])
+    if not np.isfinite(gaps).all():
+        raise DivergenceError("A twin diverged.")
+    return gaps[np.searchsorted(looks, np.arange(plan.steps + 1))], points[-1]
 
 
 def _parting(plan: Plan, start: Params, dtype: str, twins: list[Twin]) -> int:
