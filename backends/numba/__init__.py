@@ -1,4 +1,5 @@
 """The hand-derived gradient as machine code.
 
-simd has the vectors, products and losses one block of rows, handover the threads' signals, and training the loop.
+simd has the vectors; blocks, products and losses the work on one block of rows; handover the threads' signals; and
+training the loop.
 """

@@ -10,6 +10,8 @@ from gradparity.shared.training import updates
 from gradparity.shared.types import Function
 
 SOURCES = (*sorted(Path(__file__).parent.glob("*.py")), Path(updates.__file__))
+# No kernel allocates, so Numba's runtime is left out, and with it the reference counts that threads would fight over.
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def cached(function: Function) -> Any:
@@ -19,10 +21,9 @@ def cached(function: Function) -> Any:
     """
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
     function.__qualname__ += f"_{digest[:16]}"
-    return njit(function, cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    return njit(function, cache=True, nogil=True, **OPTIONS)
 
 
-def inner(function: Function, **options: Any) -> Any:
+def inner(function: Function, forceinline: bool = True) -> Any:
     """For a function that only other kernels call. It needs no Python wrapper, which halves its compile time."""
-    options.setdefault("forceinline", True)
-    return njit(function, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", **options)
+    return njit(function, no_cpython_wrapper=True, forceinline=forceinline, **OPTIONS)

@@ -54,7 +54,7 @@ def _change(context: Any, state: Any, old: Any, new: Any) -> Any:
 
 @inner
 def _wait_while(board: Any, part: int, current: int) -> None:
-    state = pointer(board[part])
+    state = pointer(board, part)
     spins = 0
     while _read(state) == current:
         spins += 1
@@ -65,20 +65,20 @@ def _wait_while(board: Any, part: int, current: int) -> None:
 @inner
 def offer(board: Any, part: int, step: int) -> None:
     board[part, STEP] = step
-    _change(pointer(board[part]), IDLE, OFFERED)
+    _change(pointer(board, part), IDLE, OFFERED)
 
 
 @inner
 def take(board: Any, part: int) -> Any:
     """Whether the part was still on offer. If so, it is now the caller's."""
-    return _change(pointer(board[part]), OFFERED, TAKEN)
+    return _change(pointer(board, part), OFFERED, TAKEN)
 
 
 @inner
 def take_next(board: Any, part: int) -> bool:
     """Wait for the next offer and take it. False once the board is closed."""
     while not take(board, part):
-        if _read(pointer(board[part])) == CLOSED:
+        if _read(pointer(board, part)) == CLOSED:
             return False
         _wait_while(board, part, TAKEN)  # by the leader
         _wait_while(board, part, IDLE)
@@ -87,7 +87,7 @@ def take_next(board: Any, part: int) -> bool:
 
 @inner
 def finish(board: Any, part: int) -> None:
-    _change(pointer(board[part]), TAKEN, IDLE)
+    _change(pointer(board, part), TAKEN, IDLE)
 
 
 @inner

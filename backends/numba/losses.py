@@ -6,6 +6,7 @@ from gradparity.backends.numba import simd
 from gradparity.backends.numba.compiling import inner
 from gradparity.backends.numba.simd import Lanes, Ptr, fma, if_equal, if_less, keep, lanes, load, store, zeros
 
+DOUBLES = simd.BYTES // 8  # the lanes of a float64 Vector
 LN2_HIGH = 0.693359375  # so few bits that its product with a whole number is exact
 LN2_LOW = -2.1219444005469058e-4
 EXP_SERIES = tuple(1 / math.factorial(n) for n in range(14))
@@ -15,20 +16,20 @@ ATANH_SERIES = tuple(2 / (2 * n + 1) for n in range(17))
 @inner
 def exp(x: Lanes) -> Lanes:
     """For x <= 0: 2**n * exp(r), with n whole and |r| <= ln(2) / 2."""
-    terms, least = (14, -700.0) if lanes(x) == 16 else (8, -80.0)  # float64, or float32
+    terms, least = (14, -700.0) if lanes(x) == DOUBLES else (8, -80.0)  # float64, or float32
     clipped = if_less(x, least, least, x)
     n = simd.nearest_whole(clipped * (1 / math.log(2)))
     r = fma(n, -LN2_LOW, fma(n, -LN2_HIGH, clipped))
     series = zeros(x)
     for i in range(terms):
         series = fma(series, r, EXP_SERIES[terms - 1 - i])
-    return if_less(x, least, 0.0, series * simd.power_of_two(if_equal(n, n, n, 0.0)))
+    return if_less(x, least, 0.0, series * simd.power_of_two(n))
 
 
 @inner
 def log1p(s: Lanes) -> Lanes:
     """For 0 <= s <= 1: 2 atanh(s / (2 + s))."""
-    terms = 17 if lanes(s) == 16 else 8
+    terms = 17 if lanes(s) == DOUBLES else 8
     u = s / (s + 2.0)
     series, square = zeros(s), u * u
     for i in range(terms):

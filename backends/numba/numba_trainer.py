@@ -2,11 +2,12 @@
 
 import math
 import threading
+from itertools import accumulate
 
 import numba
 import numpy as np
 
-from gradparity.backends.numba import handover, simd, training
+from gradparity.backends.numba import blocks, handover, products, simd, training
 from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 from gradparity.shared.errors import UnsupportedError
 from gradparity.shared.models.problem import Problem
@@ -16,9 +17,10 @@ from gradparity.shared.training.plan import Plan, Stage
 from gradparity.shared.training.updates import State
 from gradparity.shared.types import Array, Function, Params
 
-BLOCK_BYTES = 2**14  # of X, unless 32 rows are more: the block stays in the cache between the two products
+BLOCK_BYTES = 2**13  # of X and z, unless the fewest rows are more: a block stays in the cache between the two products
 WORK_PER_THREAD = 20_000  # below this, sharing a step costs more than it saves
 WORK_PER_START = 1_000_000  # the same for starting one, over a whole call
+GAP = 1024  # numbers between two threads' scratch, since a processor also fetches what lies just past its reads
 ALL_ROWS = np.empty((1, 0), np.int32)
 
 
@@ -43,38 +45,55 @@ class KernelLoop(Loop):
             raise UnsupportedError(f"The numba backend has no kernel for the {problem.model} model.")
         super().__init__(adapter, self._objective, self._gradient, data=())
         self.problem, self.dtype = problem, adapter.dtype
-        self.X = X.view()
-        self.X.flags.writeable = False  # always, or Numba would compile once for each case
-        self.y = y.reshape(len(X), -1).astype(self.dtype)
-        d, quarter = X.shape[1], simd.BYTES // 4 // X.itemsize
-        self.wide = math.ceil(d / quarter) * quarter + quarter
-        self.tall = min(256, max(32, BLOCK_BYTES // (d + problem.n_outputs) // X.itemsize // 32 * 32))
+        self.X, self.y = X, y.reshape(len(X), -1).astype(self.dtype, order="C", copy=False)
+        d, k, width = X.shape[1], problem.n_outputs, simd.REGISTER_BYTES // X.itemsize
+        self.lanes = simd.BYTES // X.itemsize
+        # Transposing costs a little for each column. It saves part-filled registers, and a total for each class.
+        self.transposed = d <= width + k
+        fewest = max(32, products.TILE * width) if self.transposed else 32
+        self.tall = min(256, max(fewest, BLOCK_BYTES // (d + k) // X.itemsize // fewest * fewest))
+        self.wide = _round_up(d, max(width, products.TILE))
+        self.tables = blocks.table(self.X, self.tall), blocks.table(self.y, self.tall)
+        self.roles = np.full(_round_up(k * self.wide + k, self.lanes), training.PADDING, self.dtype)
+        for name, role in self._unpacked(self.roles).items():
+            role[...] = training.WEIGHT if name == "W" else training.INTERCEPT
 
     def _run(self, kind: int, arrays: list[Params], table: Array, batches: Array) -> tuple[Array, Array, Array]:
         """The state afterwards, the last gradient, and the losses."""
         problem, (n, d), k = self.problem, self.X.shape, self.problem.n_outputs
-        state = _aligned((3, k, self.wide), self.dtype)
+        state = self._zeros(3, len(self.roles))
         for packed, params in zip(state, arrays, strict=False):
-            packed[:, :d], packed[:, -1] = params["W"].T, params.get("b", 0)
+            for name, place in self._unpacked(packed).items():
+                place[...] = params[name]
         rows = batches.shape[1] or n
         work = rows * (d + 8) * k
         parts = max(1, min(_thread_limit(), work // WORK_PER_THREAD, rows // 16))
         threads = max(1, min(parts, work * len(table) // WORK_PER_START))
-        space = (
-            _aligned((parts, k, self.wide), self.dtype),
-            _aligned((parts, k, self.tall), self.dtype),
-            _aligned((parts, self.y.shape[1], self.tall), self.dtype),
-            np.empty((parts, self.tall), np.intp),
-            np.empty(parts),
-        )
-        losses = np.empty(len(table))
-        settings = training.KERNELS[problem.model], problem.reduction == "mean", problem.l2, problem.intercept
-        arguments = self.X, self.y, *settings, kind, state, table.astype(self.dtype), batches, space, losses
+        places = self._places(gathers=batches.shape[1] > 0)
+        scratch, sums, losses = self._zeros(parts, places[-1] + GAP), np.empty(parts), np.empty(len(table))
+        layout = training.KERNELS[problem.model], k, self.wide, self.tall, self.transposed, places
+        settings = layout, problem.reduction == "mean", problem.l2, self.roles, kind
+        arguments = *self.tables, *settings, state, table.astype(self.dtype), batches, scratch, sums, losses
         _in_threads(training.train, arguments, parts, threads)
-        return state, space[0][0], losses
+        return state, scratch[0], losses
+
+    def _places(self, gathers: bool) -> tuple[int, ...]:
+        """Where each piece of a thread's scratch ends: the gradient, z, and a block's rows and columns of X and y."""
+        x_block = self.wide * self.tall + self.lanes
+        y_block = _round_up(self.y.shape[1], products.TILE) * self.tall + self.lanes
+        x_rows, x_columns = x_block if gathers else 0, x_block if self.transposed else 0
+        z = self.problem.n_outputs * self.tall
+        return tuple(accumulate((len(self.roles), z, x_rows, x_columns, y_block, y_block)))
+
+    def _zeros(self, rows: int, size: int) -> Array:
+        """Each row starts on a cache line, so that no register's load is split between two."""
+        raw = np.zeros(rows * size + self.lanes, self.dtype)
+        return raw[-raw.ctypes.data % simd.BYTES // raw.itemsize :][: rows * size].reshape(rows, size)
 
     def _unpacked(self, packed: Array) -> Params:
-        parts = {"W": packed[:, : self.X.shape[1]].T, "b": packed[:, -1]}
+        """Views of the parameters: a row of weights for each class, padded to `wide`, and then the intercepts."""
+        k, end = self.problem.n_outputs, self.problem.n_outputs * self.wide
+        parts = {"W": packed[:end].reshape(k, -1)[:, : self.X.shape[1]].T, "b": packed[end : end + k]}
         return {name: parts[name].reshape(shape) for name, shape in self.problem.shapes.items()}
 
     def _objective(self, params: Params) -> float:
@@ -126,8 +145,5 @@ def _in_threads(kernel: Function, arguments: tuple[object, ...], parts: int, thr
             helper.join()
 
 
-def _aligned(shape: tuple[int, int, int], dtype: str) -> Array:
-    """Zeros that start on a cache line, so that no vector is split between two."""
-    size = shape[0] * shape[1] * shape[2]
-    raw = np.zeros(size + 16, dtype)
-    return raw[-raw.ctypes.data % 64 // raw.itemsize :][:size].reshape(shape)
+def _round_up(n: int, step: int) -> int:
+    return math.ceil(n / step) * step

@@ -1,52 +1,72 @@
-"""The whole training loop as one compiled function: a single pass over the rows for each step."""
+"""The whole training loop as one compiled function: a single pass over the rows for each step.
+
+The rows go in blocks of `tall`. W and dW have a row of `wide` numbers for each class, and then the intercepts.
+z has a row of `tall` numbers for each class.
+"""
 
 from functools import partial
 
-from gradparity.backends.numba import handover, losses, products
+from gradparity.backends.numba import blocks, handover, losses, products
+from gradparity.backends.numba.blocks import Table
 from gradparity.backends.numba.compiling import cached, inner
-from gradparity.backends.numba.simd import Ptr, lanes, load, pointer, store, total, zeros
+from gradparity.backends.numba.simd import Lanes, Ptr, at, if_equal, lanes, load, pointer, store, total, zeros
 from gradparity.shared.training import updates
 from gradparity.shared.types import Array
 
-Space = tuple[Array, ...]  # scratch arrays, with a part of each for every thread
+# The model, its outputs, `wide`, `tall`, whether blocks of X are transposed, and where the pieces of the scratch end
+Layout = tuple[int, int, int, int, bool, tuple[int, ...]]
 
 LINEAR, LOGISTIC, SOFTMAX = range(3)
 KERNELS = {"linear": LINEAR, "logistic": LOGISTIC, "softmax": SOFTMAX}
 UPDATES = (updates.descent, updates.momentum, updates.nesterov, updates.scaled_by_squares, updates.adam)
 GRADIENT_ONLY, LOSS_ONLY = -1, -2  # in place of a position in UPDATES
+PADDING, INTERCEPT, WEIGHT = range(3)  # the roles of the packed parameters; an absent intercept is padding
 
-# The optimisers' own formulas, here on one number at a time. These flags only let x**0.5 become a square root.
-_descent, _momentum, _nesterov, _scaled, _adam = (inner(f, fastmath={"afn", "nsz", "ninf"}) for f in UPDATES)
+_descent, _momentum, _nesterov, _scaled, _adam = map(inner, UPDATES)  # the optimisers' own formulas, on Vectors
+
+
+@inner
+def _batch_size(batches: Array, t: int, all_rows: int) -> int:
+    """How many rows step t has. A short batch is padded with -1, and a table with no columns stands for all rows."""
+    n = batches.shape[1]
+    while n and batches[t, n - 1] < 0:
+        n -= 1
+    return n or all_rows
 
 
 @partial(inner, forceinline=False)
 def _share(
-    part: int, X: Array, y: Array, rows: Array, n: int, model: int, backward: bool, W: Array, space: Space
-) -> None:
-    """One thread's rows: their summed loss, and their summed gradient. The intercept is W's last column."""
-    dWs, zs, targets, offsets, sums = space
-    (parts, k, wide), d, tall, outputs = dWs.shape, X.shape[1], zs.shape[2], y.shape[1]
-    x, labels, w = pointer(X), pointer(y), pointer(W)
-    dW, z, target, starts = pointer(dWs[part]), pointer(zs[part]), pointer(targets[part]), pointer(offsets[part])
-    for j in range(k * wide):
-        dW[j] = 0
+    part: int, X: Table, y: Table, batches: Array, t: int, layout: Layout, backward: bool, W: Ptr, scratch: Array
+) -> float:
+    """One part of the rows: their summed loss, and their summed gradient at the start of scratch[part]."""
+    model, k, wide, tall, transposed, places = layout
+    parts, size, d, outputs = len(scratch), places[0], X[0].shape[1], y[0].shape[1]
+    dW = pointer(scratch, part)
+    z, x_rows, x_columns = at(dW, places[0]), at(dW, places[1]), at(dW, places[2])
+    y_rows, y_columns = at(dW, places[3]), at(dW, places[4])
+    rows, n = batches[t if batches.shape[1] else 0], _batch_size(batches, t, len(X[0]))
+    b, db = at(W, k * wide), at(dW, k * wide)
+    for j in range(0, size, lanes(z)):
+        store(dW, j, zeros(z))
     loss, end = 0.0, n * (part + 1) // parts
     for first in range(n * part // parts, end, tall):
         count = min(tall, end - first)
-        for i in range(count):
-            starts[i] = rows[first + i] if len(rows) else first + i
-        for c in range(outputs):
-            for i in range(count):
-                target[c * tall + i] = labels[starts[i] * outputs + c]
-        for i in range(count):
-            starts[i] *= d
-        for i in range(count, (count + 3) & -4):  # rows go in fours, and these spare ones get dz = 0
-            starts[i] = starts[0]
-        products.forward(x, starts, count, d, k, w, wide, z, tall)
+        x, height, length = (blocks.take(X, rows, first, count, x_rows), d), count, d
+        ahead = at(x[0], 0 if len(rows) else count * d)  # a batch's next rows could be anywhere
+        if transposed:
+            blocks.transpose((x_columns, tall), x, count, d)
+            x, height, length = (x_columns, tall), d, count
+        target = blocks.take(y, rows, first, count, y_rows)
+        if outputs > 1:
+            blocks.transpose((y_columns, tall), (target, outputs), count, outputs)
+            target = y_columns
+
+        for c in range(k):
+            for i in range(0, count, lanes(z)):
+                store(z, c * tall + i, zeros(z) + b[c])
+        ahead = products.multiply(not transposed, (z, tall), (W, wide), x, k, height, length, ahead)  # z += W @ X.T
         block = zeros(z)
         for i in range(0, count, lanes(z)):
-            for c in range(k):
-                store(z, c * tall + i, load(z, c * tall + i) + w[c * wide + wide - 1])
             if model == LINEAR:
                 block = block + losses.linear(z, target, i, k, tall, count - i)
             elif model == LOGISTIC:
@@ -54,104 +74,91 @@ def _share(
             else:
                 block = block + losses.softmax(z, target, i, k, tall, count - i)
         loss += total(block)
+
         if backward:
-            products.backward(x, starts, count, d, k, z, tall, dW, wide)
+            products.multiply(transposed, (dW, wide), (z, tall), x, k, height, length, ahead)  # dW += dz @ X
             for c in range(k):
-                db = zeros(z)
+                block = zeros(z)
                 for i in range(0, count, lanes(z)):
-                    db = db + load(z, c * tall + i)
-                dW[c * wide + wide - 1] += total(db)
-    sums[part] = loss
+                    block = block + load(z, c * tall + i)
+                db[c] += total(block)
+    return loss
 
 
 @inner
-def _batch(batches: Array, t: int, all_rows: int) -> tuple[Array, int]:
-    """The rows of step t (none stands for all), and how many they are."""
-    rows = batches[t if batches.shape[1] else 0]
-    n = len(rows) or all_rows
-    while len(rows) and rows[n - 1] < 0:
-        n -= 1
-    return rows, n
-
-
-@inner
-def _update(kind: int, size: int, w: Ptr, g: Ptr, m: Ptr, v: Ptr, c: Ptr) -> None:
+def _update(kind: int, w: Lanes, g: Lanes, M: Ptr, V: Ptr, j: int, c: Ptr) -> Lanes:
+    """A Vector of parameters after the step. The optimiser's memory of them, at M[j] and V[j], is updated in place."""
     if kind == 0:
-        one = (c[0],)
-        for j in range(size):
-            w[j] = _descent(w[j], g[j], (), one)[0]
-    elif kind <= 2:
-        two = (c[0], c[1])
-        for j in range(size):
-            w[j], (m[j],) = _momentum(w[j], g[j], (m[j],), two) if kind == 1 else _nesterov(w[j], g[j], (m[j],), two)
+        return _descent(w, g, (), (c[0],))[0]
+    m, v = load(M, j), load(V, j)
+    if kind == 1:
+        w, (m,) = _momentum(w, g, (m,), (c[0], c[1]))
+    elif kind == 2:
+        w, (m,) = _nesterov(w, g, (m,), (c[0], c[1]))
     elif kind == 3:
-        four = (c[0], c[1], c[2], c[3])
-        for j in range(size):
-            w[j], (m[j],) = _scaled(w[j], g[j], (m[j],), four)
+        w, (m,) = _scaled(w, g, (m,), (c[0], c[1], c[2], c[3]))
     else:
-        eight = (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7])
-        for j in range(size):
-            w[j], (m[j], v[j]) = _adam(w[j], g[j], (m[j], v[j]), eight)
+        w, (m, v) = _adam(w, g, (m, v), (c[0], c[1], c[2], c[3], c[4], c[5], c[6], c[7]))
+    store(M, j, m)
+    store(V, j, v)
+    return w
 
 
 @cached
 def train(
     thread: int,
     board: Array,
-    X: Array,
-    y: Array,
-    model: int,
+    X: Table,
+    y: Table,
+    layout: Layout,
     mean: bool,
     l2: float,
-    intercept: bool,
+    roles: Array,
     kind: int,
     state: Array,
     table: Array,
     batches: Array,
-    space: Space,
+    scratch: Array,
+    sums: Array,
     curve: Array,
 ) -> None:
-    """A step for each entry of `curve`. state[0] is W, and the rest is the optimiser's memory.
+    """A step for each entry of `curve`. state[0] is the parameters, and the rest is the optimiser's memory.
 
     Thread 0 leads. Any other helps: it takes its own part of each step's rows, until the board is closed.
     """
-    dWs, sums = space[0], space[4]
-    parts, k, wide = dWs.shape
-    W, size = state[0], k * wide
-    w, g, m, v = pointer(W), pointer(dWs), pointer(state[1]), pointer(state[2])
+    parts, size = len(sums), len(roles)
+    W, M, V, gradient = pointer(state, 0), pointer(state, 1), pointer(state, 2), pointer(scratch, 0)
     backward = kind != LOSS_ONLY
     if thread > 0:
         while handover.take_next(board, thread):
-            rows, n = _batch(batches, board[thread, handover.STEP], len(X))
-            _share(thread, X, y, rows, n, model, backward, W, space)
+            sums[thread] = _share(thread, X, y, batches, board[thread, handover.STEP], layout, backward, W, scratch)
             handover.finish(board, thread)
         return
 
     for t in range(len(curve)):
-        rows, n = _batch(batches, t, len(X))
         for part in range(1, parts):
             handover.offer(board, part, t)
         for part in range(parts):
             if part == 0 or handover.take(board, part):  # a helper that is late, or absent, is not waited for
-                _share(part, X, y, rows, n, model, backward, W, space)
+                sums[part] = _share(part, X, y, batches, t, layout, backward, W, scratch)
                 handover.finish(board, part)
-        for part in range(1, parts):
+        loss, squares, weight = 0.0, 0.0, 1 / _batch_size(batches, t, len(X[0])) if mean else 1.0
+        for part in range(parts):
             handover.wait(board, part)
-
-        loss, squares = sums[0], 0.0
-        for part in range(1, parts):
             loss += sums[part]
-            for j in range(size):
-                g[j] += g[part * size + j]
-        weight = X.dtype.type(1 / n if mean else 1.0)
-        for j in range(size):
-            g[j] *= weight
-        for c in range(k):
-            if not intercept:
-                g[c * wide + wide - 1] = 0
-            for j in range(c * wide, c * wide + wide - 1 if l2 else 0):
-                squares += w[j] * w[j]
-                g[j] += l2 * w[j]
+
+        for j in range(0, size, lanes(W)):
+            w, g, role = load(W, j), load(gradient, j), load(pointer(roles, 0), j)
+            for part in range(1, parts):
+                g = g + load(pointer(scratch, part), j)
+            g = g * weight
+            if l2:
+                penalised = if_equal(role, WEIGHT, w, 0.0)
+                squares += total(penalised * penalised)
+                g = g + l2 * penalised
+            if kind >= 0:
+                w = _update(kind, w, g, M, V, j, pointer(table, t))
+                store(W, j, if_equal(role, PADDING, 0.0, w))  # the products rely on these zeros
+            else:
+                store(gradient, j, g)
         curve[t] = loss * weight + l2 / 2 * squares
-        if kind >= 0:
-            _update(kind, size, w, g, m, v, pointer(table[t]))
