@@ -7,7 +7,7 @@ that has zeros after it.
 import numpy as np
 
 from gradparity.backends.numba.compiling import inner
-from gradparity.backends.numba.simd import BYTES, Emitter, Matrix, Ptr, Value, instruction, lanes, load, pointer, store
+from gradparity.backends.numba.simd import BYTES, Emitter, Matrix, Ptr, Value, at, instruction, pointer
 from gradparity.shared.types import Array
 
 Table = tuple[Array, Array, int]  # all the rows, the copy of the last ones, and the row where that copy starts
@@ -30,6 +30,14 @@ def _row(source: Table, i: int) -> Ptr:
     return pointer(data, i) if i < start else pointer(padded, i - start)
 
 
+@instruction("nothing")
+def _copy(e: Emitter, target: Ptr, source: Ptr, count: Value, later: Ptr) -> None:
+    """Copy a row in whole registers, and start fetching a `later` one, which the processor cannot foresee."""
+    with e.loop(0, count, e.width) as j:
+        e.prefetch(e.b.gep(later, [j]))
+        e.store(e.b.gep(target, [j]), e.load(e.b.gep(source, [j]), e.width))
+
+
 @inner
 def take(source: Table, rows: Array, first: int, count: int, spare: Ptr) -> Ptr:
     """`count` of the `rows`, gathered in `spare`. No rows stands for all, which are in order already."""
@@ -38,8 +46,11 @@ def take(source: Table, rows: Array, first: int, count: int, spare: Ptr) -> Ptr:
     d = source[0].shape[1]
     for i in range(count):
         row = _row(source, rows[first + i])
-        for j in range(0, d, lanes(row)):
-            store(spare, i * d + j, load(row, j))
+        if d == 1:  # as y mostly is
+            spare[i] = row[0]
+        else:
+            later = _row(source, rows[first + min(i + 4, count - 1)])
+            _copy(at(spare, i * d), row, d, later)
     return spare
 
 
