@@ -18,6 +18,7 @@ from gradparity.shared.training.updates import State
 from gradparity.shared.types import Array, Function, Params
 
 BLOCK_BYTES = 2**13  # of X and z, unless the fewest rows are more: a block stays in the cache between the two products
+FEW_CLASSES_BYTES = 20_000  # of X: with few classes the cache sets the pace, so long rows go in smaller blocks
 WORK_PER_THREAD = 20_000  # below this, sharing a step costs more than it saves
 WORK_PER_START = 1_000_000  # the same for starting one, over a whole call
 GAP = 1024  # numbers between two threads' scratch, since a processor also fetches what lies just past its reads
@@ -52,6 +53,8 @@ class KernelLoop(Loop):
         self.transposed = d <= width + k
         fewest = max(32, products.TILE * width) if self.transposed else 32
         self.tall = min(256, max(fewest, BLOCK_BYTES // (d + k) // X.itemsize // fewest * fewest))
+        fitting = FEW_CLASSES_BYTES // X[0].nbytes // products.TILE * products.TILE
+        self.block_rows = min(self.tall, max(8 * k, fitting))
         self.wide = _round_up(d, max(width, products.TILE))
         self.tables = blocks.table(self.X, self.tall), blocks.table(self.y, self.tall)
         self.roles = np.full(_round_up(k * self.wide + k, self.lanes), training.PADDING, self.dtype)
@@ -71,7 +74,7 @@ class KernelLoop(Loop):
         threads = max(1, min(parts, work * len(table) // WORK_PER_START))
         places = self._places(gathers=batches.shape[1] > 0)
         scratch, sums, losses = self._zeros(parts, places[-1] + GAP), np.empty(parts), np.empty(len(table))
-        layout = training.KERNELS[problem.model], k, self.wide, self.tall, self.transposed, places
+        layout = training.KERNELS[problem.model], k, self.wide, self.tall, self.block_rows, self.transposed, places
         settings = layout, problem.reduction == "mean", problem.l2, self.roles, kind
         arguments = *self.tables, *settings, state, table.astype(self.dtype), batches, scratch, sums, losses
         _in_threads(training.train, arguments, parts, threads)

@@ -1,7 +1,7 @@
 """The whole training loop as one compiled function: a single pass over the rows for each step.
 
-The rows go in blocks of `tall`. W and dW have a row of `wide` numbers for each class, and then the intercepts.
-z has a row of `tall` numbers for each class.
+The rows go in blocks. W and dW have a row of `wide` numbers for each class, and then the intercepts.
+z has a row of `tall` numbers for each class, which is at least a block's rows.
 """
 
 from functools import partial
@@ -13,8 +13,8 @@ from gradparity.backends.numba.simd import Lanes, Ptr, at, if_equal, lanes, load
 from gradparity.shared.training import updates
 from gradparity.shared.types import Array
 
-# The model, its outputs, `wide`, `tall`, whether blocks of X are transposed, and where the pieces of the scratch end
-Layout = tuple[int, int, int, int, bool, tuple[int, ...]]
+# The model, its outputs, `wide`, `tall`, a block's rows, whether X's are transposed, and where the scratch's pieces end
+Layout = tuple[int, int, int, int, int, bool, tuple[int, ...]]
 
 LINEAR, LOGISTIC, SOFTMAX = range(3)
 KERNELS = {"linear": LINEAR, "logistic": LOGISTIC, "softmax": SOFTMAX}
@@ -39,7 +39,7 @@ def _share(
     part: int, X: Table, y: Table, batches: Array, t: int, layout: Layout, backward: bool, W: Ptr, scratch: Array
 ) -> float:
     """One part of the rows: their summed loss, and their summed gradient at the start of scratch[part]."""
-    model, k, wide, tall, transposed, places = layout
+    model, k, wide, tall, block_rows, transposed, places = layout
     parts, size, d, outputs = len(scratch), places[0], X[0].shape[1], y[0].shape[1]
     dW = pointer(scratch, part)
     z, x_rows, x_columns = at(dW, places[0]), at(dW, places[1]), at(dW, places[2])
@@ -49,8 +49,8 @@ def _share(
     for j in range(0, size, lanes(z)):
         store(dW, j, zeros(z))
     loss, end = 0.0, n * (part + 1) // parts
-    for first in range(n * part // parts, end, tall):
-        count = min(tall, end - first)
+    for first in range(n * part // parts, end, block_rows):
+        count = min(block_rows, end - first)
         x, height, length = (blocks.take(X, rows, first, count, x_rows), d), count, d
         ahead = at(x[0], 0 if len(rows) else count * d)  # a batch's next rows could be anywhere
         if transposed:
