@@ -17,13 +17,14 @@ class Rewriter:
         self.program, self.idioms = program, idioms
         self.made: list[Node] = []
         self.shared: set[Node] = set()  # new nodes that more than one step uses
+        self.new: dict[Node, Node] = {}  # what stands for each of the program's steps
         self._known: dict[tuple[object, ...], Node] = {}
 
     def rewritten(self) -> Program:
         """What does not vary stays as it is, the very same nodes."""
         program = self.program
         uses = Counter(parent for node in program.varying for parent in find(node.args, Node))
-        new: dict[Node, Node] = {}
+        new = self.new
         for node in program.varying:
             self._site = node.site
             new[node] = self._settled(replace(node, args=substitute(node.args, Node, lambda n: new.get(n, n))))

@@ -6,7 +6,7 @@ import numpy as np
 def standalone(source):
     assert "gradparity" not in source
     scope = {}
-    exec(str(source), scope)
+    exec(getattr(source, "with_data", source), scope)
     return scope["gradient"]
 
 

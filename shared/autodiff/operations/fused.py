@@ -13,9 +13,9 @@ AFFINE_COLUMN = Operation("affine_column", "x, y, b", "x @ y + b", ("np.outer(g,
 RELU = unary("relu", "g * (x > 0)", r"\bar u \, [x > 0]", "np.maximum(x, 0)", frameworks="nn.relu(x)", kink="x == 0")
 SOFTPLUS = unary("softplus", "g * np.exp(x - out)", r"\bar u \, \sigma(x)", "np.logaddexp(0, x)",
                  frameworks="nn.softplus(x)", torch="nn.softplus(x, threshold=40)")  # from 20 on, it would give x
-SOFTMAX = Operation("softmax", "x, axis", "special.softmax(x, axis)",
+SOFTMAX = Operation("softmax", "x, axis", "special.softmax(x, axis=axis)",
                     ("out * (g - np.sum(g * out, axis=axis, keepdims=True))",), frameworks="nn.softmax(x, axis)")
-LOG_SOFTMAX = Operation("log_softmax", "x, axis", "special.log_softmax(x, axis)",
+LOG_SOFTMAX = Operation("log_softmax", "x, axis", "special.log_softmax(x, axis=axis)",
                         ("g - np.exp(out) * np.sum(g, axis=axis, keepdims=True)",),
                         frameworks="nn.log_softmax(x, axis)")
 CROSS_ENTROPY = Operation("cross_entropy", "x, labels", "special.logsumexp(x, 1) - x[np.arange(len(x)), labels]",

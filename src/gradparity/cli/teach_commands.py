@@ -12,7 +12,7 @@ from gradparity.shared.data.tables.read_options import ReadOptions
 from gradparity.shared.errors import one_of
 from gradparity.shared.files import require_safe_outputs, write_whole
 from gradparity.shared.models import BUILT_IN
-from gradparity.shared.text import printable
+from gradparity.shared.text import listed, printable
 
 SUBJECTS = "linear, logistic, softmax, mlp, a Python file (which is run), or data."
 
@@ -31,7 +31,7 @@ def explain(
     from gradparity.usercode.inference import scripts
 
     require_safe_outputs({"--html": html}, [] if what in BUILT_IN else [choices.input_file(what)])
-    if what.endswith(".py"):
+    if choices.is_code(what):
         with scripts.load(code.where(Path(what), derivative)) as s:
             found = gp.explain(s.loss, s.grad, *s.args, backends=choices.loaded(backends), **vars(s.stated), **s.kwargs)
     elif what not in BUILT_IN and (what in NAMES or choices.input_file(what)):
@@ -52,6 +52,8 @@ def derive(
     loss: options.Loss = None,
     at: options.At = None,
     wrt: options.Wrt = None,
+    latex: Annotated[bool, Option("--latex", help="Print formulas, and not code.")] = False,
+    with_data: Annotated[bool, Option("--with-data", help="Write the loss's global arrays into the source.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print the gradient of a loss as standalone NumPy source.
@@ -65,11 +67,14 @@ def derive(
     where = options.Code(loss, None, at, wrt).where(file)
     with scripts.load(where) as s, read_loss(s.loss, s.grad, s.args, s.kwargs, s.stated) as read:
         found = from_reading(read)
+    source = found.with_data if with_data else found.source
     if as_json:
-        terminal.print_json({"source": found.source, "notes": found.notes})
-    else:
-        print(found, end="")
-        terminal.remark(*found.notes)
+        terminal.print_json({"source": source, "latex": found.latex, "globals": found.globals, "notes": found.notes})
+        return
+    print(f"{found.latex}\n" if latex else source, end="")
+    terminal.remark(*found.notes)
+    if found.globals and not (with_data or latex):
+        terminal.remark(f"Pass {listed(found.globals)} by name, or use --with-data to write the values in.")
 
 
 def quirks(
@@ -122,6 +127,5 @@ def quirks(
             for name, answer in row.answers.items():
                 code = f"\n# {name}\n{answer.snippet}"
                 if name in row.fixed:
-                    code += f"\n# With the fix it gives {row.fixed[name].text}:"
-                    code += "".join(f"\n#     {line}" for line in row.quirk.fixed[name].splitlines())
+                    code += f"\n\n# {name}, with the fix, gives {row.fixed[name].text}\n{row.fixed[name].snippet}"
                 out.print(printable(code), soft_wrap=True)

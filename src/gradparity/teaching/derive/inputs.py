@@ -23,6 +23,7 @@ from gradparity.usercode import calls
 from gradparity.usercode.layout import Block
 
 MAX_EMBEDDED = 50_000  # numbers in one array that the source carries with it
+MAX_DEFAULT = 12  # and in a global, which could as well be passed by name
 STARS: dict[object, str] = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
 
 
@@ -59,6 +60,24 @@ class Inputs:
         self._parameters(frozen)
         self._data([name for name in own if name not in objective.layout.trees])
         self._globals()
+        self.are_plain = not (self.starred or self.pinned or self.shared) and self._are_plain(own)
+
+    def _are_plain(self, own: list[str]) -> bool:
+        """Whether each argument is an array or a number, or for parameters, plain dicts, lists and tuples of those."""
+
+        def is_plain(value: object, may_hold: bool) -> bool:
+            inside = trees.branches(value)
+            if inside:
+                are_keys = type(value) in (list, tuple) or (
+                    type(value) is dict and all(type(key) is str for key in inside)
+                )
+                return may_hold and are_keys and all(is_plain(part, True) for part in inside.values())
+            return type(value) in (np.ndarray, int, float, np.float64)
+
+        held = self.objective.layout.trees
+        data = [key_of(self.values[name], name) for name in own if name not in held]
+        is_one_twice = len(set(data)) < len(data)
+        return not is_one_twice and all(is_plain((self.values | held)[name], name in held) for name in self.arguments)
 
     def _require(self, condition: str, what: str) -> None:
         self.opening.append(requirements.require(condition, what))
@@ -170,7 +189,7 @@ class Inputs:
         if replaceable:
             self.data[name] = value
         pieces = value if isinstance(value, tuple | list) else [value]
-        if sum(map(np.size, pieces)) <= MAX_EMBEDDED:
+        if sum(map(np.size, pieces)) <= (MAX_DEFAULT if replaceable else MAX_EMBEDDED):
             self.constants[name] = literal(value)
         elif not replaceable:
             amount = f"over {MAX_EMBEDDED:,} numbers"

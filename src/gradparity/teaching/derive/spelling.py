@@ -3,15 +3,16 @@
 import builtins
 import keyword
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from gradparity.shared.autodiff import kernels
-from gradparity.shared.autodiff.operations import CALL, Operation
+from gradparity.shared.autodiff.operations import CALL, OPERATIONS, Operation
 from gradparity.shared.autodiff.program import Node
-from gradparity.shared.autodiff.splicing import filled
+from gradparity.shared.autodiff.splicing import filled, folded
 from gradparity.shared.types import Array
 from gradparity.teaching.derive.copied import HELPERS, IMPORTS
 
@@ -27,8 +28,9 @@ class Names:
         self.taken = {"gradient", *IMPORTS, *HELPERS, *keyword.kwlist, *dir(builtins), *reserved}
 
     def fresh(self, wish: str) -> str:
-        base = re.sub(r"\W+", "_", wish, flags=re.ASCII).strip("_") or "value"
-        if base[0].isdigit():
+        base = "".join(c if f"_{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", wish))
+        base = "_".join(base.split()).strip("_") or "value"
+        if not base.isidentifier():
             base = f"v{base}"
         separator = "_" if base[-1].isdigit() else ""
         name, count = base, 1
@@ -55,6 +57,17 @@ def function_name(function: object) -> str | None:
         if getattr(module, name, None) is function:
             return prefix + name
     return "len" if function is len else None
+
+
+def can_call(node: Node) -> bool:
+    function, args, kwargs = node.args
+    return function_name(function) is not None and has_literal([*args, *kwargs.values()])
+
+
+def noun(node: Node) -> str:
+    """What to call a result that the user did not name. A sum of data is called as a sum of parameters is."""
+    name = getattr(node.args[0], "__name__", "value") if node.op is CALL else node.op.name
+    return OPERATIONS.get(name, node.op).noun or name
 
 
 def has_literal(value: Any) -> bool:
@@ -144,7 +157,7 @@ def expression(node: Node, spell: Spell) -> str:
 
 def backward(rule: str, names: Mapping[str, str], g: str, out: str, item: int | None = None) -> str:
     """One argument's share of the slope `g`. If that argument is a list of arrays, `item` picks one of them."""
-    return filled(rule if item is None else f"({rule})[{item}]", {**names, "g": g, "out": out})
+    return folded(filled(rule if item is None else f"({rule})[{item}]", {**names, "g": g, "out": out}))
 
 
 def off_kink(node: Node, spell: Spell) -> str:

@@ -1,6 +1,5 @@
-"""Write a traced loss's gradient out as a standalone NumPy module, from the rules in the operation table."""
+"""Write any traced loss's gradient out step by step, from the rules in the operation table, with all its tests."""
 
-import ast
 import itertools
 import textwrap
 from collections import Counter
@@ -9,22 +8,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from gradparity.checking.objective import Objective
-from gradparity.shared import trees
 from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.program import Node, Program, ancestors, find
 from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed, printable
-from gradparity.teaching.derive import copied, requirements, spelling
+from gradparity.teaching.derive import requirements, spelling
 from gradparity.teaching.derive.assumptions import Assumptions
 from gradparity.teaching.derive.broadcasts import Broadcasts
 from gradparity.teaching.derive.inputs import Inputs
-
-
-class _Source(str):
-    """Text that shows as itself inside a container's repr."""
-
-    __repr__ = str.__str__
+from gradparity.teaching.derive.written import Written, names_used, result_source
 
 
 class Writer:
@@ -38,7 +31,7 @@ class Writer:
         self.assumptions = Assumptions(program, objective)
         self.broadcasts = Broadcasts(program)
         # Source cannot make these calls, so it carries their results, which hold only for what went in.
-        self.carried = {node for node in program.nodes if node.op is CALL and not _can_call(node)}
+        self.carried = {node for node in program.nodes if node.op is CALL and not spelling.can_call(node)}
         frozen = {node for node in ancestors([*program.read, *self.carried]) if node.op is INPUT}
         self.inputs = Inputs(objective, program, frozen)
         self.names, self.variables = self.inputs.names, self.inputs.variables
@@ -72,11 +65,11 @@ class Writer:
         lines: list[str] = []
         for node in reversed(self.program.nodes):
             step = self._guards(node)
-            needed |= _words(step)
+            needed |= names_used(step)
             name = self.variables.get(node)
             if node.op is not INPUT and name in needed and name not in self.inputs.constants:
                 step.insert(0, f"{name} = {spelling.expression(node, self._spell)}")
-                needed |= _words(step[:1])
+                needed |= names_used(step[:1])
             lines += reversed(step)
         return lines[::-1]
 
@@ -118,15 +111,14 @@ class Writer:
                 else:
                     adjoint[part] = self.names.fresh(f"d{self.variables[part]}")
                 lines.append(f"{adjoint[part]} = {share}")
+        self.adjoints = {name: self.variables.get(node, "loss") for node, name in adjoint.items()}
         slopes = [adjoint[node] for node in self.program.params if node in adjoint]
-        return [*lines, "", f"require_slopes({', '.join(slopes)})", f"return {self._result(adjoint)}"]
-
-    def _result(self, adjoint: dict[Node, str]) -> str:
-        leaves = []
-        for block, nodes in zip(self.objective.layout.blocks, self.inputs.leaves, strict=True):
-            parts = [_Source(adjoint.get(node) or f"np.zeros_like({self.variables[node]})") for node in nodes]
-            leaves.append(_Source(f"np.reshape({parts}, {block.shape})") if type(block.original) is list else parts[0])
-        return ", ".join(repr(_builtin(tree)) for tree in self.objective.layout.assemble(leaves).values())
+        return [
+            *lines,
+            "",
+            f"require_slopes({', '.join(slopes)})",
+            f"return {result_source(self.objective, self.inputs, adjoint)}",
+        ]
 
     def notes(self) -> list[str]:
         notes = list(self.assumptions.notes)
@@ -147,9 +139,9 @@ class Writer:
             )
         return notes
 
-    def source(self, title: str) -> str:
+    def written(self, title: str) -> Written:
         backward = self._backward()
-        needed = _words([*self.inputs.opening, *self.inputs.default_sources.values(), *backward])
+        needed = names_used([*self.inputs.opening, *self.inputs.default_sources.values(), *backward])
         forward = self._forward(needed)
         lines = [
             _docstring(title, self.notes()),
@@ -163,45 +155,11 @@ class Writer:
             *backward,
         ]
         function = f"def gradient({self.inputs.signature(needed)}):\n" + textwrap.indent("\n".join(lines), "    ")
-        constants = [f"{name} = {_wrapped(text)}" for name, text in self.inputs.constants.items() if name in needed]
-        if constants:
-            constants.insert(0, "# The data, as it was traced")
-        return copied.module("\n".join(constants), function, self.inputs.arguments.values())
-
-
-def _can_call(node: Node) -> bool:
-    function, args, kwargs = node.args
-    return spelling.function_name(function) is not None and spelling.has_literal([*args, *kwargs.values()])
+        scalars = {name for node, name in self.variables.items() if np.isscalar(node.value)}
+        scalars |= {name for name, of in self.adjoints.items() if of in scalars}
+        return Written(self.objective, self.inputs, function, self.notes(), self.adjoints, scalars)
 
 
 def _docstring(title: str, notes: list[str]) -> str:
     text = printable("\n\n".join([title, *map(textwrap.fill, notes)])).replace("\\", "\\\\").replace('"', "'")
     return f'"""{text}\n"""' if notes else f'"""{text}"""'
-
-
-def _words(lines: list[str]) -> set[str]:
-    """The names that these lines use. Comments and messages do not count."""
-    return {node.id for node in ast.walk(ast.parse("\n".join(lines))) if isinstance(node, ast.Name)}
-
-
-def _wrapped(numbers: str) -> str:
-    if "<U" in numbers:  # text must not be broken across lines
-        return numbers
-    return textwrap.fill(numbers, 100, subsequent_indent="    ", break_long_words=False, break_on_hyphens=False)
-
-
-def _holds_source(tree: object) -> bool:
-    return isinstance(tree, _Source) or any(map(_holds_source, trees.items(tree).values()))
-
-
-def _builtin(tree: object) -> object:
-    """The same containers in Python's own types, which standalone source can name."""
-    if trees.is_record(tree):  # its fields are source by now, or were never parameters
-        fields = {key: item for key, item in trees.items(tree).items() if _holds_source(item)}
-        return _builtin(fields)
-    if isinstance(tree, dict):
-        return {key: _builtin(item) for key, item in tree.items()}
-    if isinstance(tree, tuple | list):
-        items = [_builtin(item) for item in tree]
-        return items if isinstance(tree, list) else tuple(items)
-    return tree

@@ -1,0 +1,93 @@
+"""For ordinary losses the source is what one would write on the board, and still right or refused for other inputs."""
+
+import inspect
+
+import numpy as np
+import pytest
+from latex2mathml.converter import convert
+from scipy import special
+
+import gradparity as gp
+from tests.support import models, textbook
+from tests.support.derived import assert_true_gradient, standalone
+from tests.support.processes import cli
+
+RNG = np.random.default_rng(0)
+
+
+def lines_of(source):
+    return [line.strip() for line in source.splitlines() if line.strip()]
+
+
+@pytest.mark.parametrize(("loss", "by_hand"), textbook.SPELLINGS.items(), ids=lambda f: f.__name__)
+def test_every_spelling_is_short_and_right_at_other_sizes(loss, by_hand):
+    source = gp.derive(loss, *textbook.arguments(by_hand, 7, 4))
+    assert len(lines_of(source)) <= 2 * len(lines_of(inspect.getsource(by_hand))) + 1  # and its import
+    assert (source.count("def "), "max" in source, source.notes) == (1, False, [])
+    for rows, features in ((1, 1), (3, 3), (20, 5)):
+        args = textbook.arguments(by_hand, rows, features, seed=1)
+        for got, expected in zip(standalone(source)(*args), by_hand(*args), strict=True):
+            np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-14, strict=True)
+    with pytest.raises(ValueError, match="holds only for"):
+        standalone(source)(*args[:-1], args[-1][:, None])
+    assert convert(source.latex).count("<mtr>") > 2 or "aligned" in source.latex
+
+
+def test_softmax_regression_ends_as_in_a_textbook():
+    source = gp.derive(textbook.softmax_by_picking, *textbook.arguments(textbook.softmax, 7, 4))
+    assert lines_of(source)[-4:] == ["dz = (p - onehot) / n", "dW = X.T @ dz", "db = dz.sum(axis=0)", "return dW, db"]
+    assert r"\frac{\partial L}{\partial z} &= \frac{p - \mathrm{onehot}}{n}" in source.latex
+    assert r"\frac{\partial L}{\partial W} &= {X}^\top \, \frac{\partial L}{\partial z}" in source._repr_markdown_()
+
+
+@pytest.mark.parametrize(
+    ("expression", "line"),
+    [
+        ("np.sum(w**3)", "dw = 3 * w ** 2"),
+        ("np.sum((X @ w - y) ** 2) / (2 * len(y)) + lam / 2 * np.sum(w * w)", "dw = lam * w + X.T @ dresidual"),
+        ("np.mean(np.log1p(np.exp(-y * (X @ w))))", "dw = X.T @ dz"),
+        ("np.mean(np.maximum(0, 1 - y * (X @ w))) + 0.01 * np.abs(w).sum()", "dw = 0.01 * np.sign(w) + X.T @ dz"),
+        ("np.mean((X[:, 1:] @ w[1:] + w[0] - y) ** 2)", "dw[0] += dz.sum()"),
+        ("np.mean(X @ w) + np.sum(special.softmax(w) ** 2)", "p = special.softmax(w, axis=0)"),
+        ("w @ w / 2", "dw = np.array(w, float)"),
+        ("-y @ (X @ w)", "dz = -1.0 * y"),
+        ("np.sum(w[np.array([0, 2, 2])] ** 2) + np.sum(w)", "dw += 1"),
+    ],
+)
+def test_constants_fold_and_no_helper_is_needed(expression, line):
+    scope = {"np": np, "special": special}
+    exec(f"def loss(w, X, y, lam): return {expression}", scope)
+    w, X, y = RNG.normal(size=3), RNG.normal(size=(5, 3)), RNG.normal(size=5)
+    source = gp.derive(scope["loss"], w, X, y, 0.3)
+    assert (line in lines_of(source), source.count("def ")) == (True, 1), source
+    assert_true_gradient(
+        standalone(source), scope["loss"], w + 1, X[:2], y[:2] > 0 if "-y" not in expression else y[:2], 2
+    )
+
+
+@pytest.mark.parametrize("name", models.MAKERS)
+def test_other_models_at_another_size(name):
+    traced, other = models.problem(name, rows=6), models.problem(name, 1, rows=11)
+    loss, wrt = traced.own.loss, traced.own.loss.__code__.co_varnames[0]
+    point = traced.as_given({key: w + RNG.uniform(0.6, 0.9, w.shape) for key, w in traced.own.start.items()})
+    source = gp.derive(loss, point, *traced.data(traced.X, traced.y), wrt=wrt)
+    problem = traced if source.notes else other
+    assert gp.check(loss, standalone(source), point, *problem.data(problem.X, problem.y), wrt=wrt).verdict == "correct"
+
+
+def test_the_data_are_not_written_out_unless_asked_for(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "import numpy as np\nX, θ, λ = np.arange(600.0).reshape(200, 3) / 600, np.ones(3), 0.5\n"
+        "def loss(θ):\n    ŷ = X @ θ\n    return np.mean(ŷ**2) + λ * θ @ θ\n",
+        "utf-8",
+    )
+    X = np.arange(600.0).reshape(200, 3) / 600
+    short, long, formulas = (
+        cli("derive", file, *words, encoding="utf-8") for words in ([], ["--with-data"], ["--latex"])
+    )
+    assert (len(short.stdout) < 500, "Pass X by name" in short.stderr) == (True, True)
+    expected = 2 * X.T @ X.sum(axis=1) / 200 + 1
+    np.testing.assert_allclose(standalone(short.stdout)(np.ones(3), X=X), expected)
+    np.testing.assert_allclose(standalone(long.stdout)(np.ones(3)), expected)
+    assert r"\hat{y} &= X \, \theta" in formulas.stdout
