@@ -42,14 +42,18 @@ def command(
 
         wanted = choices.frameworks(backends)
         report = check([], fix)
-        if wanted and not diff and "trace" in report.oracles:  # their imports take seconds, and they need a trace
+        if not diff and not as_json:
+            _show_verdict(report)  # now, since importing the frameworks takes seconds
+        if wanted and not diff and "trace" in report.oracles:  # they need a trace
             with terminal.progress() as say:
-                say(report.verdict + ", so far; asking the frameworks too")
                 broken = terminal.load_what_works(wanted, say, required=backends != "all")
             witnessed = check([name for name in wanted if name not in broken], fix=False)
             if witnessed.verdict == report.verdict:  # the search need not run twice
                 witnessed.summary, witnessed.causes, witnessed.fix = report.summary, report.causes, report.fix
                 witnessed.notes = list(dict.fromkeys(report.notes + witnessed.notes))
+            elif not as_json:
+                print("The check was run again for the frameworks, and this verdict replaces the first:")
+                _show_verdict(witnessed)
             report = witnessed
             report.silent |= broken
     if diff:
@@ -58,7 +62,7 @@ def command(
     elif as_json:
         terminal.print_json(report.to_dict())
     else:
-        show(report)
+        _show_details(report)
     raise typer.Exit(terminal.EXIT_STATUS[report.verdict])
 
 
@@ -71,7 +75,7 @@ def _print_patch(patch: str, file: Path) -> None:
         sys.stdout.buffer.write(patch.encode(source.encoding.removesuffix("-sig"), "backslashreplace"))
 
 
-def show(report: "gp.Report") -> None:
+def _show_verdict(report: "gp.Report") -> None:
     out = terminal.console()
     out.print(terminal.coloured(report.verdict.upper(), report.verdict), "", printable(report.summary), soft_wrap=True)
     if report.fix:
@@ -79,6 +83,11 @@ def show(report: "gp.Report") -> None:
             colour = "green" if line.startswith("+") else "red"
             out.print(f"  {printable(line.expandtabs(4))}", style=colour, soft_wrap=True)
         out.print(f"  {report.fix.outcome}", soft_wrap=True)
+    sys.stdout.flush()
+
+
+def _show_details(report: "gp.Report") -> None:
+    out = terminal.console()
     if report.errors:
         heading, rows = "relative error against", []
         for name, errors in report.errors.items():
