@@ -8,6 +8,7 @@ from gradparity.checking.oracles import witnesses
 from gradparity.checking.report import Report
 from gradparity.checking.request import Request
 from gradparity.shared.errors import InputError, real_number, whole_number
+from gradparity.usercode import progress
 from gradparity.usercode.inference.readings import staged
 from gradparity.usercode.inference.stated import Stated
 
@@ -39,7 +40,7 @@ def check(
     `backends` ("all", or names) also asks those frameworks.
 
     A wrong report has the faulty line, and a fix if one is found. `fix=False` seeks none, and a number is the
-    seconds that the search may take.
+    seconds that the search may take. A check that runs for several seconds says on standard error what it is doing.
     """
     __tracebackhide__ = True
     stated, frameworks = Stated.of(wrt, derivative, domain), witnesses.requested(backends)
@@ -47,14 +48,15 @@ def check(
     seconds = None if isinstance(fix, bool) else real_number("fix", fix, positive=True)
     request = Request(stated, seed, seconds, edits=fix is not False, frameworks=frameworks)
     try:
-        if bridges.any_is_imported():  # else no code can be written in a framework
-            from gradparity.checking.hosted.staging import check_hosted
+        with progress.reported():
+            if bridges.any_is_imported():  # else no code can be written in a framework
+                from gradparity.checking.hosted.staging import check_hosted
 
-            report = check_hosted(loss, grad, args, kwargs, request)
-            if report is not None:
-                return report
-        with staged(loss, grad, args, kwargs) as scene:
-            return request.answered(scene).report
+                report = check_hosted(loss, grad, args, kwargs, request)
+                if report is not None:
+                    return report
+            with staged(loss, grad, args, kwargs) as scene:
+                return request.answered(scene).report
     except InputError as error:
         raise error.with_traceback(None) from None  # our own frames would bury the user's line
 

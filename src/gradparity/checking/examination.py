@@ -18,6 +18,7 @@ from gradparity.shared.autodiff.program import Program
 from gradparity.shared.failures import shown_to_user
 from gradparity.shared.tracing.tape import UntraceableError
 from gradparity.shared.types import Array
+from gradparity.usercode import progress
 
 FINE_ENOUGH = 8e-10  # a resolution that more measuring need not improve
 COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
@@ -98,6 +99,7 @@ def _finding(
     subject: Subject, floor: Array | float, oracle: TracedOracle | NumericalOracle, point: Point, given: Given
 ) -> Finding:
     """What the oracle finds at this point, once the given gradient's own rounding is allowed for."""
+    progress.doing(f"checking the slopes at {point.name}")
     relative = 32 * max(subject.eps, oracle.own_eps) + subject.blur
     size = _largest_term(given.flat, point) if point.remote else 0
     slack = given.slack + relative * (floor + size + magnitude(given.flat))

@@ -10,6 +10,7 @@ from gradparity.shared import trees
 from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
 from gradparity.shared.types import Array
+from gradparity.usercode import progress
 from gradparity.usercode.calls import Result, Supplied
 from gradparity.usercode.claim import Claim, Read
 from gradparity.usercode.layout import Layout
@@ -62,6 +63,7 @@ class Runner:
 
     def guarded(self, what: str, run: Callable[[], Result]) -> Result:
         """One call from a clean start. The first of each sort is at the user's point, and sets the time limit."""
+        progress.count_call()
         if self.claim.replays:
             self.sandbox.rewind()
         try:

@@ -9,6 +9,7 @@ from gradparity.checking.examination import Examination
 from gradparity.checking.report import Cause
 from gradparity.checking.subject import Subject
 from gradparity.shared.text import listed, sentence
+from gradparity.usercode import progress
 from gradparity.usercode.layout import Block
 
 Explanation = Callable[[Evidence, Block], list[Cause]]
@@ -50,6 +51,7 @@ def diagnose(found: Examination, unguarded: Sequence[Examination]) -> list[Cause
     causes: list[Cause] = []
     for block in subject.blocks:
         if all(each.failures(block) for each in evidence):
+            progress.doing(f"{subject.label(block)} is wrong; looking for the cause")
             attempts = [(explain, each) for each in reversed(evidence) for explain in explanations]
             causes += _first([*attempts, (untraced.unknown, evidence[0])], block)
     if not causes:

@@ -16,6 +16,7 @@ from gradparity.shared.autodiff.operations.piecewise import WHERE
 from gradparity.shared.autodiff.program import Program
 from gradparity.shared.errors import InputError, one_of
 from gradparity.shared.types import Array
+from gradparity.usercode import progress
 
 
 def requested(backends: str | Iterable[str] | None) -> list[str]:
@@ -47,6 +48,7 @@ def consult(frameworks: list[str], found: Examination, finding: Finding, report:
         if program is None or found.traced is None:
             report.silent[name] = "it needs a trace"
             continue
+        progress.doing(f"asking {name}")
         try:
             their_loss, theirs = _replayed(name, program, finding.point.x)
         except InputError as error:

@@ -22,6 +22,7 @@ from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
 from gradparity.checking.verdict import Judgement
 from gradparity.shared.types import Array
+from gradparity.usercode import progress
 from gradparity.usercode.claim import Claim
 from gradparity.usercode.hosting.own_claims import Reverse
 from gradparity.usercode.sandbox import Sandbox
@@ -46,6 +47,7 @@ def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool, wh
     if any(cause.blames_the_loss or (cause.kind == "unknown" and not cause.detail) for cause in report.causes):
         return  # the second is an update step taken for a gradient, or an error too small to place
     slips: list[Slip] = []
+    progress.doing("looking for the faulty line")
     try:
         with ExitStack() as held:
             mender = _Mender(found, sandbox, held, Budget(seconds))
@@ -143,6 +145,7 @@ class _Mender:
 
     def _complete(self, search: Search, before: list[Slip]) -> tuple[list[Slip], Judgement] | None:
         """The slips that remain after those `before`, whose edits are in place."""
+        progress.doing("looking for a fix")
         frail: list[Edit] = []
         for edits in search.rounds(two_on_a_path=not before):
             if any(slip.edit and slip.edit.is_a_guess for slip in before):
