@@ -53,6 +53,8 @@ def _is_table(thing: object) -> bool:
 
 def branches(tree: object, depth: int = 0) -> dict[Any, Any]:
     """The parts of a numeric tree. A record's other fields, such as a name, are only carried along."""
+    if type(tree) is np.ndarray:  # by far the commonest, and asked for each array at each call
+        return {}
     if is_record(tree):
         return {key: item for key, item in items(tree).items() if is_numeric(item, depth + 1)}
     return {} if _is_table(tree) else items(tree)

@@ -98,7 +98,8 @@ class Matcher:
             return [by_key[key] for key in parts]
         wanted = list(part_names or map(str, parts))
         usable = [piece for piece in inner if piece.is_key or self.reads_names]
-        named = {name: piece for piece in usable for name in names.meant_by(piece.label, wanted, piece.is_key)}
+        index = names.Index(wanted)
+        named = {name: piece for piece in usable for name in index.meant_by(piece.label, piece.is_key)}
         if len(named) == len(wanted) == len(set(named.values())):
             return [named[name] for name in wanted]
         if len(inner) != len(parts) or any(piece.is_key for piece in named.values()):

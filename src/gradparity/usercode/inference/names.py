@@ -5,6 +5,7 @@ import dis
 import inspect
 import re
 import textwrap
+from collections import defaultdict
 from functools import lru_cache
 
 from gradparity.shared.trees import Path
@@ -43,6 +44,7 @@ def role(argument: str) -> str:
     return next((letter for letter, pattern in patterns.items() if pattern.fullmatch(argument)), "")
 
 
+@lru_cache(maxsize=4096)
 def bare(name: str) -> tuple[str, ...]:
     """A parameter's name without the parts that say nothing: params.W1 is w1."""
     return tuple(part for part in name.lower().replace("_", "").split(".") if part not in _WRAPPERS)
@@ -62,13 +64,28 @@ def differentiated(name: str) -> frozenset[tuple[str, ...]]:
     return frozenset(found)
 
 
+class Index:
+    """Parameters by their bare names, so that looking up a thousand labels need not read each name every time."""
+
+    def __init__(self, parameters: list[str]) -> None:
+        self._parameters = parameters
+        self._positions: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for position, name in enumerate(parameters):
+            self._positions[bare(name)].append(position)
+            self._positions[bare(name)[-1:]].append(position)
+
+    def meant_by(self, label: str, is_key: bool = False) -> list[str]:
+        """Those whose gradient `label` names. A key may also be the parameter's own name; a variable may not."""
+        meanings = differentiated(label) - {()}
+        if is_key:
+            meanings |= {bare(label)}
+        positions = {position for meaning in meanings for position in self._positions.get(meaning, ())}
+        found = [self._parameters[position] for position in sorted(positions)]
+        return [name for name in found if name.split(".")[-1] in label] or found  # W and w may both be there
+
+
 def meant_by(label: str, parameters: list[str], is_key: bool = False) -> list[str]:
-    """The parameters whose gradient `label` names. A key may also be the parameter's own name; a variable may not."""
-    meanings = differentiated(label) - {()}
-    if is_key:
-        meanings |= {bare(label)}
-    found = [name for name in parameters if bare(name) in meanings or bare(name)[-1:] in meanings]
-    return [name for name in found if name.split(".")[-1] in label] or found  # W and w may both be there
+    return Index(parameters).meant_by(label, is_key)
 
 
 def returned(function: Function) -> dict[Path, str]:

@@ -126,7 +126,8 @@ class _Wiring:
         found = []
         for name in self.arguments:
             parts = [f"{name}.{key}" for key in trees.branches(self.values[name]) if isinstance(key, str)]
-            meant = [part for piece in pieces if piece.is_key for part in names.meant_by(piece.label, parts, True)]
+            index = names.Index(parts)
+            meant = [part for piece in pieces if piece.is_key for part in index.meant_by(piece.label, is_key=True)]
             if len(set(meant)) < len(parts) and len(meant) < len(pieces):
                 found += meant
         for name in found:
