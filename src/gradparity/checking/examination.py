@@ -11,6 +11,7 @@ from gradparity.checking.finding import Finding, magnitude
 from gradparity.checking.oracles import branches
 from gradparity.checking.oracles.exact import UNCONFIRMED, TracedOracle, our_faults_as_untraceable
 from gradparity.checking.oracles.numerical import NumericalOracle
+from gradparity.checking.oracles.pooling import FEW_SLOPES, EntryOracle, PoolingOracle, has_many_arrays
 from gradparity.checking.oracles.screening import ScreeningOracle
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given, Subject
@@ -22,6 +23,7 @@ from gradparity.usercode import progress
 
 FINE_ENOUGH = 8e-10  # a resolution that more measuring need not improve
 COARSEST = 0.05  # an entry that could be further off than this unnoticed has not been checked
+Find = Callable[[NumericalOracle, Point, Given], Finding]
 
 
 @dataclass
@@ -33,6 +35,8 @@ class Examination:
     traced: TracedOracle | None = None
     untaken: list[str] = field(default_factory=list)  # forks that every point passed on the same side
     doubt: str = ""  # why a pass cannot be trusted
+    # The same point again, with every array measured by itself and none passed over
+    in_full: Callable[[Finding], Finding] = field(default=lambda finding: finding)
 
     @property
     def failures(self) -> list[Finding]:
@@ -48,9 +52,7 @@ class Examination:
         best = np.full(len(self.subject.x), np.inf)
         for finding in self.findings:
             if finding.measured:
-                size = np.abs(np.where(np.isnan(finding.truth), finding.given.flat, finding.truth))
-                # Twice, as the gradient's own rounding may lean against the error; twice again for a second look.
-                best = np.fmin(best, np.where(size > 0, 4 * finding.tolerance / size, np.inf))
+                best = np.fmin(best, finding.resolutions)
         return best
 
 
@@ -86,13 +88,59 @@ def examine(
         if edit:
             raise
         reason = str(error)
-    numerical = ScreeningOracle(subject, rng) if subject.claim.is_hosted else NumericalOracle(subject, rng)
     known = {id(point) for point, _ in cases}
     cases += [(f.point, f.given) for f in result.failures if id(f.point) not in known]
-    findings = [finding(numerical, *case) for case in cases]
-    oracles = ["finite differences", "complex step"] if numerical.used_complex_step else ["finite differences"]
-    fallback = Examination(subject, findings, oracles, {"trace": reason} if reason else {})
+    numerical = _numerical_oracle(subject, rng)
+    fallback = Examination(subject, [], ["finite differences"], {"trace": reason} if reason else {})
+    if isinstance(numerical, PoolingOracle):
+        fallback.in_full = lambda found: finding(NumericalOracle(subject, rng), found.point, found.given)
+        _in_pools(fallback, numerical, cases, finding)
+    else:
+        fallback.findings = [finding(numerical, *case) for case in cases]
+    if numerical.used_complex_step:
+        fallback.oracles.append("complex step")
     return fallback if fallback.failures or not result.failures else _what_the_trace_showed(result, fallback)
+
+
+def _numerical_oracle(subject: Subject, rng: np.random.Generator) -> NumericalOracle:
+    if subject.claim.is_hosted:
+        return ScreeningOracle(subject, rng)
+    return PoolingOracle(subject, rng) if has_many_arrays(subject.blocks) else NumericalOracle(subject, rng)
+
+
+def _in_pools(result: Examination, oracle: PoolingOracle, cases: list[tuple[Point, Given]], finding: Find) -> None:
+    """Fill in the findings. An array that fails at one point is measured by itself at all, for the diagnosis."""
+
+    def look(point: Point, given: Given) -> Finding:
+        found = finding(oracle, point, given)
+        if found.is_brief and not found.wrong.any():  # the failure that cut the work short was only rounding
+            found = result.in_full(found)
+        oracle.keep_apart(found.wrong)
+        return found
+
+    result.findings = [look(*case) for case in cases]
+    if not result.failures:
+        _sharpen(result, oracle, finding)
+    for i, first in enumerate(result.findings):
+        if (oracle.set_apart & first.pooled).any():
+            second = look(first.point, first.given)
+            if second.wrong.any() or not first.wrong.any():
+                result.findings[i] = second
+
+
+def _sharpen(result: Examination, oracle: PoolingOracle, finding: Find) -> None:
+    """The faintest entries set the resolution, so each is measured alone, at the point where it shows best."""
+    each = np.array([found.resolutions for found in result.findings])
+    has_a_slope = np.any([found.given.flat != 0 for found in result.findings], axis=0)
+    coarsest_first = np.argsort(-np.where(has_a_slope, each.min(axis=0), 0))
+    faintest = coarsest_first[:FEW_SLOPES]
+    for i, found in enumerate(result.findings):
+        entries = faintest[(each[:, faintest].argmin(axis=0) == i) & found.pooled[faintest]]
+        if len(entries):
+            alone = finding(EntryOracle(result.subject, oracle.rng, entries), found.point, found.given)
+            found.tolerance = np.where(alone.wrong, found.tolerance, np.minimum(found.tolerance, alone.tolerance))
+            oracle.keep_apart(alone.wrong)
+    oracle.keep_apart(has_a_slope & (result.resolutions() > result.coarsest))
 
 
 def _finding(
@@ -107,7 +155,7 @@ def _finding(
     if found.wrong.any():
         # The largest terms may be those that the gradient lacks. And a unit may be saturated near the user's point
         # too, but there its error must also be slight beside the entry's own size.
-        rounding = 32 * subject.eps * _largest_term(found.truth, point)
+        rounding = 32 * subject.eps * _largest_term(np.where(found.pooled, given.flat, found.truth), point)
         rounding = rounding if point.remote else np.minimum(rounding, 1e-3 * floor)
         forgiven = found.wrong & (np.abs(found.error) <= rounding)
         found.wrong &= ~forgiven

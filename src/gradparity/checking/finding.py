@@ -1,5 +1,6 @@
 """What an oracle found at one point."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -42,10 +43,38 @@ class Finding:
     kinks: list[Node] = field(default_factory=list)
     # On a kink: the entries that have no single slope, and the lowest and highest valid ones.
     bounds: tuple[Array, Array, Array] | None = None
+    # With many arrays and no trace:
+    pools: list[Probe] = field(default_factory=list)  # directions through several arrays, along which they passed
+    is_brief: bool = False  # after one array failed, others were measured along fewer directions
+    skipped: list[Array] = field(default_factory=list)  # entries that were not measured, as so many arrays had failed
+
+    @classmethod
+    def blank(cls, point: Point, given: Given) -> "Finding":
+        """Nothing is measured yet."""
+        n = len(point.x)
+        return cls(point, given, np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool))
+
+    def mask_of(self, parts: Iterable[Array]) -> Array:
+        """True at the entries that these list."""
+        mask = np.zeros(len(self.truth), bool)
+        for entries in parts:
+            mask[entries] = True
+        return mask
+
+    @property
+    def pooled(self) -> Array:
+        return self.mask_of(probe.entries for probe in self.pools)
 
     @property
     def error(self) -> Array:
         return np.asarray(self.given.flat - self.truth)
+
+    @property
+    def resolutions(self) -> Array:
+        """For each entry, the smallest relative error that would show here."""
+        size = np.abs(np.where(np.isnan(self.truth), self.given.flat, self.truth))
+        # Twice, as the gradient's own rounding may lean against the error; twice again for a second look.
+        return np.where(size > 0, 4 * self.tolerance / size, np.inf)
 
     def accepts(self, gradient: Array, span: slice, slack: float = 1.0) -> bool:
         """Would this gradient pass in this block, on all that was measured there?"""

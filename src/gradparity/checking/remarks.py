@@ -99,7 +99,12 @@ def _locate(report: Report, found: Examination, shown: Finding) -> None:
     subject = found.subject
     checked = found.resolutions() <= found.coarsest
     wrong = np.any([finding.wrong for finding in found.findings], axis=0)
-    right = [subject.label(b) for b in subject.blocks if checked[b.span].any() and not wrong[b.span].any()]
+    skipped = shown.mask_of(entries for finding in found.findings for entries in finding.skipped)
+    unaccused = [block for block in subject.blocks if not wrong[block.span].any()]
+    right = [subject.label(b) for b in unaccused if checked[b.span].any() and not skipped[b.span].any()]
+    left = [subject.label(b) for b in unaccused if skipped[b.span].any()]
+    if left:
+        report.notes.append(f"Not checked, as so many arrays are wrong already: {listed(left)}.")
     if right:
         report.summary = sentence(f"{listed(right)} {'is' if len(right) == 1 else 'are'} right. {report.summary}")
     at = subject.placed(shown.point.x)

@@ -205,11 +205,12 @@ class Excuses:
         """How far the given gradient is from the true one at the user's point; and in words, with the worst point."""
         own, worst = self.found.findings[0], max(self.found.failures, key=self._gap)
         if excuse.kind == "tolerance":  # an iteration that is cut short has a slope that nobody wants
-            worst, solved = own, excuse.examination.findings[0]
+            worst, solved = own, excuse.examination.in_full(excuse.examination.findings[0])
             solved = replace(solved, tolerance=np.where(np.isfinite(solved.tolerance), 0, np.inf))
             gap = self._gap(solved, own.given.flat) if solved.point.name == OWN else np.inf
         else:
-            gap = self._gap(own) if own.wrong.any() else 0.0
+            whole = self.found.in_full(own) if own.is_brief else own  # the largest gap may be in any array
+            gap = self._gap(whole) if whole.wrong.any() else 0.0
         words = f"{gap:.1e} of its size at {OWN}" if gap else f"nothing measurable at {OWN}"
         return gap, words if worst is own else f"{words}, and {self._gap(worst):.1e} at {worst.point.name}"
 

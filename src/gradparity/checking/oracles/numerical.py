@@ -15,10 +15,12 @@ from gradparity.checking.oracles.differences import EPS, FINE, Line, Slope, nois
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given
 from gradparity.shared.types import Array
+from gradparity.usercode.layout import Block
 
 MARGIN = 8  # tolerance, in estimated errors
 SMALL = 16  # entries in a block that is measured one by one
 SMALL_AT_OWN_POINT = 128  # entries in all, for `expected`
+DIRECTIONS = 2  # for each group of entries
 SHARP = 1e-11  # no need to refine a slope beyond this relative error
 SAMPLE, MAX_LOCATED = 8, 4  # entries measured for the diagnosis: at random, and by bisection
 
@@ -78,22 +80,16 @@ class NumericalOracle:
         self.located = 0
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
-        n = len(point.x)
-        finding = Finding(point, given, np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool))
+        finding = Finding.blank(point, given)
         measure = Measurements(self, finding, slack, roughness)
         for block in self.objective.blocks:
-            entries = np.arange(block.span.start, block.span.stop)
-            if block.size <= SMALL or (point.name == OWN and n <= SMALL_AT_OWN_POINT):
-                for entry in entries:
-                    measure.entry(entry)
-            elif block.name in given.misshapen or not np.isfinite(given.flat[entries]).all():
-                unreadable = entries[~np.isfinite(given.flat[entries])]
-                for entry in self.rng.choice(unreadable, min(SAMPLE, len(unreadable)), replace=False):
-                    measure.entry(entry)
-            else:
-                for group in by_size(entries, given.flat[entries] * point.scale[entries]):
-                    measure.group(group)
+            measure.block(block, one_by_one=block.size <= SMALL or is_each_entry_wanted(point))
         return finding
+
+
+def is_each_entry_wanted(point: Point) -> bool:
+    """The report gives the true gradient at the user's point, if it is short."""
+    return point.name == OWN and len(point.x) <= SMALL_AT_OWN_POINT
 
 
 def by_size(entries: Array, effects: Array, decades: int = 4) -> Iterator[Array]:
@@ -111,13 +107,30 @@ class Measurements:
         self.around = Surroundings(oracle.objective, finding.point, oracle.rng)
         self.g, self.slack, self.roughness = finding.given.flat, slack, roughness
 
-    def probe(self, entries: Array, weights: Array, quick: bool = False) -> tuple[Probe, Line]:
+    def block(self, block: Block, one_by_one: bool) -> None:
+        entries = np.arange(block.span.start, block.span.stop)
+        unreadable = entries[~np.isfinite(self.g[entries])]
+        if one_by_one:
+            for entry in entries:
+                self.entry(entry)
+        elif block.name in self.finding.given.misshapen or len(unreadable):
+            for entry in self.around.rng.choice(unreadable, min(SAMPLE, len(unreadable)), replace=False):
+                self.entry(entry)
+        else:
+            for group in by_size(entries, self.g[entries] * self.finding.point.scale[entries]):
+                self.group(group)
+
+    def probe(
+        self, entries: Array, weights: Array, quick: bool = False, faintest: float = np.inf
+    ) -> tuple[Probe, Line]:
+        """The slope is refined until it is sharp beside the terms together, and beside the `faintest` if given."""
         terms = self.g[entries] * weights
         claimed, size = float(terms.sum()), float(np.linalg.norm(terms))
+        least = min(size, faintest)
         line = self.around.line(entries, weights)
 
         def enough(slope: Slope) -> bool:
-            return slope.error <= SHARP * size or (quick and abs(slope.value - claimed) > 100 * slope.error)
+            return slope.error <= SHARP * least or (quick and abs(slope.value - claimed) > 100 * slope.error)
 
         slope = line.slope(enough=enough)
         own = float(np.linalg.norm(self.slack[entries] * weights)) + 1e-11 * np.nan_to_num(size)
@@ -127,7 +140,7 @@ class Measurements:
         if not probe.passes(self.g):  # before accusing anyone, allow for all the noise there is
             more = MARGIN * float(np.linalg.norm(self.roughness()[entries] * weights)) + 2 * line.unrest()
             probe = Probe(entries, weights, slope.value, np.inf if self.around.saturated else probe.tolerance + more)
-        elif probe.tolerance > 1e-4 * size > 0:
+        elif probe.tolerance > 1e-4 * least > 0:
             # The complex step may acquit, never accuse: abs() or a cast drops part of its slope in silence.
             exact = Probe(entries, weights, self.around.complex_slope(entries, weights), 1e-9 * size + own)
             if exact.passes(self.g):
@@ -180,7 +193,7 @@ class Measurements:
 
     def group(self, entries: Array) -> None:
         finding = self.finding
-        for _ in range(2):
+        for _ in range(DIRECTIONS):
             weights = self.around.direction(entries)
             probe, line = self.probe(entries, weights)
             if not np.isfinite(probe.tolerance):
@@ -190,7 +203,7 @@ class Measurements:
                 finding.probes.append(probe)
             elif _sides(line) is None:
                 finding.probes.append(probe)
-                if self.oracle.located < 6:  # a few points' worth of entries is all that a diagnosis needs
+                if self._may_locate(entries):
                     self.oracle.located += 1
                     self._locate(probe)
                 if not finding.wrong[entries].any():
@@ -200,6 +213,10 @@ class Measurements:
                 finding.tolerance[entries] = np.inf
                 self._locate(probe)
                 return
+
+    def _may_locate(self, entries: Array) -> bool:
+        """A few points' worth of entries is all that a diagnosis needs."""
+        return self.oracle.located < 6
 
     def _locate(self, probe: Probe) -> None:
         """Measure some entries at random. If most are right, bisect to the ones that are not."""

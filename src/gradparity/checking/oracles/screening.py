@@ -19,8 +19,9 @@ from gradparity.checking.oracles.numerical import (
     Measurements,
     NumericalOracle,
     by_size,
+    is_each_entry_wanted,
 )
-from gradparity.checking.points import OWN, Point
+from gradparity.checking.points import Point
 from gradparity.checking.subject import Given, Subject
 from gradparity.shared.types import Array
 
@@ -41,9 +42,9 @@ class ScreeningOracle(NumericalOracle):
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         n = len(point.x)
-        finding = Finding(point, given, np.full(n, np.nan), np.full(n, np.inf), np.zeros(n, bool))
+        finding = Finding.blank(point, given)
         measure = _Screen(self, finding, slack, roughness)
-        each_entry = point.name == OWN and n <= SMALL_AT_OWN_POINT
+        each_entry = is_each_entry_wanted(point)
         if not each_entry and not measure.is_noisy and measure.screens(np.arange(n)):
             return finding
         for block in self.subject.blocks:
@@ -93,7 +94,9 @@ class _Screen(Measurements):
         self.finding.tolerance = tolerance
         return True
 
-    def probe(self, entries: Array, weights: Array, quick: bool = False) -> tuple[Probe, Line]:
+    def probe(
+        self, entries: Array, weights: Array, quick: bool = False, faintest: float = np.inf
+    ) -> tuple[Probe, Line]:
         """The tolerance is infinite where nothing could be measured."""
         line = self.around.line(entries, weights)
         if not np.isfinite(self.g[entries]).all():

@@ -26,11 +26,12 @@ class Gauge:
             allowed[block.span] = np.fmin(SLIGHT * size, MENDED * error if is_wrong else np.inf)
             self.known[block.span] = _thinned(known & finding.wrong[block.span]) | _thinned(known)
         each = list(np.maximum(allowed, 4 * finding.tolerance)[self.known])
-        for probe in finding.probes:
+        self.probes = finding.probes + finding.pools
+        for probe in self.probes:
             gap = np.inf if probe.passes(finding.given.flat) else abs(probe.gap(finding.given.flat))
             each.append(max(np.fmin(SLIGHT * abs(probe.slope), MENDED * gap), 4 * probe.tolerance))
         self.allowed = np.maximum(each, 1e-150)
-        self.entries = np.array([*np.flatnonzero(self.known), *(probe.entries[0] for probe in finding.probes)], int)
+        self.entries = np.array([*np.flatnonzero(self.known), *(probe.entries[0] for probe in self.probes)], int)
 
     def given(self) -> Given:
         return self.subject.gradient(self.finding.point.x)
@@ -38,7 +39,7 @@ class Gauge:
     def errors(self, given: Given | None = None) -> Array:
         """For each row, in units of what is allowed. NaN where the code raised, or gave nothing of the right shape."""
         flat = (given or self.given()).flat
-        gaps = [probe.gap(flat) for probe in self.finding.probes]
+        gaps = [probe.gap(flat) for probe in self.probes]
         return np.asarray(np.append(flat[self.known] - self.finding.truth[self.known], gaps) / self.allowed)
 
     def blocks(self) -> list[Array]:
