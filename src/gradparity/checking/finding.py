@@ -23,11 +23,15 @@ class Probe:
     def gap(self, gradient: Array) -> float:
         return float(gradient[self.entries] @ self.weights - self.slope)
 
+    def along(self, values: Array, span: slice) -> float:
+        """The slope that these values for one block would give."""
+        return float(values[self.entries - span.start] @ self.weights)
+
     def is_in(self, span: slice) -> bool:
         return bool(span.start <= self.entries[0] < span.stop)
 
-    def passes(self, gradient: Array, slack: float = 1.0) -> bool:
-        return abs(self.gap(gradient)) <= slack * self.tolerance
+    def passes(self, gradient: Array) -> bool:
+        return abs(self.gap(gradient)) <= self.tolerance
 
 
 @dataclass
@@ -76,11 +80,18 @@ class Finding:
         # Twice, as the gradient's own rounding may lean against the error; twice again for a second look.
         return np.where(size > 0, 4 * self.tolerance / size, np.inf)
 
-    def accepts(self, gradient: Array, span: slice, slack: float = 1.0) -> bool:
-        """Would this gradient pass in this block, on all that was measured there?"""
+    def error_in(self, span: slice) -> Array:
+        return np.asarray(self.given.flat[span] - self.truth[span])
+
+    def probes_in(self, span: slice) -> list[Probe]:
+        return [probe for probe in self.probes if probe.is_in(span)]
+
+    def accepts(self, values: Array, span: slice, slack: float = 1.0) -> bool:
+        """Would these values for one block pass, on all that was measured there?"""
         known = ~np.isnan(self.truth[span])
-        close = np.abs(gradient[span] - self.truth[span]) <= slack * self.tolerance[span]
-        return bool(close[known].all()) and all(p.passes(gradient, slack) for p in self.probes if p.is_in(span))
+        close = np.abs(values - self.truth[span]) <= slack * self.tolerance[span]
+        along = (abs(p.along(values, span) - p.slope) <= slack * p.tolerance for p in self.probes_in(span))
+        return bool(close[known].all()) and all(along)
 
 
 def magnitude(values: Array) -> Array:

@@ -63,7 +63,7 @@ def resolve(found: Examination) -> Resolution:
 
 def _as_a_whole(found: Examination, block: Block, resolutions: Array) -> float:
     """The smallest error that would have shown, if all the block's entries had it."""
-    probes = [probe for finding in found.findings for probe in finding.probes if probe.is_in(block.span)]
+    probes = [probe for finding in found.findings for probe in finding.probes_in(block.span)]
     return min([resolutions[block.span].min(), *(2 * p.tolerance / abs(p.slope) for p in probes if p.slope)])
 
 

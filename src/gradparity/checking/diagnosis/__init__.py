@@ -1,5 +1,6 @@
 """Name the mistake. A cause is named only if correcting it makes the gradient pass at every point."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -74,9 +75,11 @@ def _first(attempts: list[tuple[Explanation, Evidence]], block: Block) -> list[C
 def _worded(subject: Subject, causes: list[Cause]) -> list[Cause]:
     """Messages come with GRADIENT for the name, so that one mistake in several blocks reads as one sentence."""
     labels, worded = {block.name: subject.label(block) for block in subject.blocks}, []
+    sharing = defaultdict(list)
     for cause in causes:
-        names = [labels[str(other.param)] for other in causes if other.message == cause.message]
-        message = cause.message
+        sharing[cause.message].append(labels[str(cause.param)])
+    for cause in causes:
+        names, message = sharing[cause.message], cause.message
         if len(names) > 1:
             message = message.replace(f"{untraced.GRADIENT} is", f"{untraced.GRADIENT} are")
         worded.append(replace(cause, message=sentence(message.replace(untraced.GRADIENT, listed(names)))))

@@ -6,7 +6,8 @@ passes through it, and only if no other kind of operation would do as well.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -46,29 +47,69 @@ def reason(evidence: Evidence, block: Block, factor: float, within: Node | None 
     if factor < 0:
         why, node = reason(evidence, block, -factor, within)
         return (f"the sign is flipped, and {why}" if why else "the sign is flipped"), node
-    if not evidence.runs:
+    if evidence.program is None:
         return "", None
-    program = evidence.runs[0][0]
-    end = within or program.output
-    behind = ancestors([end], lambda node: node.active)
-    suspects: dict[str, dict[Node, str]] = defaultdict(dict)
-    for node in program.varying:
-        if node in behind and node.active and node.site:
-            for slip, ratio, words in _slips(node):
-                if equal(factor, ratio):
-                    suspects[slip][node] = words
-    sources = {p for p in program.params if p.name == block.name or str(p.name).startswith(f"{block.name}[")}
-
-    def carry_it_all(nodes: dict[Node, str]) -> bool:
-        return not sources & ancestors([end], lambda node: node.active and node not in nodes)
-
-    reasons = list(filter(carry_it_all, suspects.values()))
+    sources = evidence.once(_sources).get(block.name, set())
+    # If no source can be reached without passing a suspect, the suspects carry all of this block's gradient.
+    reasons = [each for each in evidence.once(_suspects, factor, within) if not sources & each.ways_round]
     if len(reasons) != 1:
         return "", None
-    node, words = list(reasons[0].items())[-1]
-    if carry_it_all({other: said for other, said in reasons[0].items() if said != words}):
+    if not sources & reasons[0].ways_round_the_others:
         return "", None  # as for a mean over 20 rows and a temperature of 20
-    return words, node
+    return reasons[0].words, reasons[0].node
+
+
+@dataclass(frozen=True)
+class _Suspects:
+    """The operations at which one kind of slip would give the factor. `node` is the last, and `words` are for it."""
+
+    node: Node
+    words: str
+    ways_round: set[Node]  # what a slope reaches without passing any of them
+    ways_round_the_others: set[Node]  # and without passing those that have other words
+
+
+def _suspects(evidence: Evidence, factor: float, within: Node | None) -> list[_Suspects]:
+    assert evidence.program is not None
+    end = within or evidence.program.output
+
+    def reached_without(nodes: Container[Node]) -> set[Node]:
+        return ancestors([end], lambda node: node.active and node not in nodes)
+
+    fitting = [slip for ratio, slips in evidence.once(_slips_by_ratio).items() if equal(factor, ratio) for slip in slips]
+    behind = reached_without(()) if fitting else set()
+    by_slip: dict[str, dict[Node, str]] = defaultdict(dict)
+    for _, node, slip, words in sorted(fitting, key=lambda each: each[0]):
+        if node in behind:
+            by_slip[slip][node] = words
+    found = []
+    for nodes in by_slip.values():
+        node, words = list(nodes.items())[-1]
+        others = {other for other, said in nodes.items() if said != words}
+        found.append(_Suspects(node, words, reached_without(nodes), reached_without(others)))
+    return found
+
+
+def _sources(evidence: Evidence) -> dict[str, set[Node]]:
+    """The trace's parameters, by the name of their block. Each number in a list is one: w[0], or w[0][1]."""
+    assert evidence.program is not None
+    found = defaultdict(set)
+    for parameter in evidence.program.params:
+        name = str(parameter.name)
+        for end in [*(i for i, letter in enumerate(name) if letter == "["), len(name)]:
+            found[name[:end]].add(parameter)
+    return found
+
+
+def _slips_by_ratio(evidence: Evidence) -> dict[float, list[tuple[int, Node, str, str]]]:
+    """For each factor that a slip would give: the operation's position, the operation, the slip and its words."""
+    assert evidence.program is not None
+    found = defaultdict(list)
+    for position, node in enumerate(evidence.program.varying):
+        if node.active and node.site:
+            for slip, ratio, words in _slips(node):
+                found[ratio].append((position, node, slip, words))
+    return found
 
 
 def _slips(node: Node) -> Iterator[tuple[str, float, str]]:

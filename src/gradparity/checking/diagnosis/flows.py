@@ -5,8 +5,7 @@ mis-scaled one edge, their error is a multiple of the gradient that flows along 
 Finding the mistake is then a linear fit.
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,11 +17,11 @@ from gradparity.shared.autodiff.program import Node, Program, Values, arguments,
 from gradparity.shared.types import Array
 
 MAX_WORK = 1_500_000  # operations pulled, over all the passes of one diagnosis
-MAX_ENTRIES = 60_000_000  # numbers kept
+MAX_ENTRIES = 60_000_000  # of gradients, over all those passes
 LONGEST_CHAIN = 5
 
 
-@dataclass
+@dataclass(eq=False)
 class Flow:
     """One way to go wrong, for all the turns of a loop at once, and what it adds to the gradient at each point.
 
@@ -34,10 +33,17 @@ class Flow:
     kind: str
     node: Node
     arg: Node
-    basis: list[Array] = field(default_factory=list)
+    step: int = 0  # which of the node's arguments, or how far back along its chain
+    sampled: list[Array] = field(default_factory=list)  # what it adds, at some entries only
+
+    @property
+    def key(self) -> Hashable:
+        """What names it in every run."""
+        return self.kind, self.step, self.node.key
 
 
-Seed = tuple[Hashable, Flow, reverse.Shares]  # what names the flow in every run, and where it starts in this one
+Run = tuple[Program, Values]
+Seed = tuple[Flow, reverse.Shares]  # a flow, and where it starts in one run
 
 
 def _seeds(program: Program, values: Values) -> Iterator[Seed]:
@@ -51,12 +57,12 @@ def _seeds(program: Program, values: Values) -> Iterator[Seed]:
 
 def _edges(node: Node, g: Array, values: Values) -> Iterator[Seed]:
     for i, (arg, share) in enumerate(reverse.pull(node, g, values)):
-        yield ("edge", i, node.key), Flow("edge", node, arg), [(arg, share)]
+        yield Flow("edge", node, arg, i), [(arg, share)]
         if node.op.elementwise and arg.op is SUM and arg.args[0].value.shape == node.value.shape != arg.value.shape:
             each = node.op.rules[node.args.index(arg)](g, values[node], *arguments(node, values))
             source = arg.args[0]
             added = each - spread(share, values[source], arg.args[1])
-            yield ("diagonal", node.key), Flow("diagonal", node, arg), [(source, added)]
+            yield Flow("diagonal", node, arg), [(source, added)]
 
 
 def _skips(node: Node, g: Array, values: Values) -> Iterator[Seed]:
@@ -70,7 +76,7 @@ def _skips(node: Node, g: Array, values: Values) -> Iterator[Seed]:
         start, flowing = back[0][0], np.asarray(sum(share for _, share in back))
         if bent:
             added = unbroadcast(g, values[start]) - flowing
-            yield ("skip", length, node.key), Flow("skip", node, start), [(start, added)]
+            yield Flow("skip", node, start, length), [(start, added)]
 
 
 def _past_the_shift(node: Node, g: Array, values: Values) -> reverse.Shares:
@@ -78,23 +84,37 @@ def _past_the_shift(node: Node, g: Array, values: Values) -> reverse.Shares:
     return [] if node.op is MAX else reverse.pull(node, g, values)
 
 
-def flows(runs: list[tuple[Program, Values]]) -> list[Flow]:
+def flows(runs: Callable[[], Iterator[Run]], count: int, sample: Array) -> list[Flow]:
+    """As many as can be afforded, each with its gradient at these entries in each of the `count` runs."""
     found: dict[Hashable, Flow] = {}
-    seeds: list[dict[Hashable, reverse.Shares]] = []
-    for program, values in runs:
-        seeds.append(defaultdict(list))
-        for key, flow, shares in _seeds(program, values):
-            found.setdefault(key, flow)
-            seeds[-1][key] += shares
-    if not runs:
-        return []
-    program = runs[0][0]
+    operations = 0
+    for program, values in runs():
+        for flow, _ in _seeds(program, values):
+            found.setdefault(flow.key, flow)
+        operations = max(operations, len(program.varying))
+        if not program.branches:  # then every run has the same ones
+            break
     size = sum(np.size(p.value) for p in program.params)
-    affordable = min(MAX_WORK // sum(len(p.varying) for p, _ in runs) // 10, MAX_ENTRIES // (size * len(runs)))
+    affordable = min(MAX_WORK // (operations * count) // 10, MAX_ENTRIES // (size * count))
     # If there are too many, whole terms come first: they are what people most often drop.
-    terms_first = sorted(found.items(), key=lambda item: not item[1].node.op.signs)
+    terms_first = sorted(found.values(), key=lambda flow: not flow.node.op.signs)
     chosen = terms_first[: max(affordable, 4)]
-    for key, flow in chosen:
+    for run in runs():
+        for flow, gradient in zip(chosen, _gradients(chosen, run), strict=True):
+            flow.sampled.append(gradient[sample])
+    return chosen
+
+
+def basis_of(flow: Flow, runs: Iterator[Run]) -> list[Array]:
+    """What it adds to every entry of the gradient, in each run."""
+    return [next(_gradients([flow], run)) for run in runs]
+
+
+def _gradients(wanted: list[Flow], run: Run) -> Iterator[Array]:
+    seeds: dict[Hashable, reverse.Shares] = {flow.key: [] for flow in wanted}
+    for flow, shares in _seeds(*run):
+        if flow.key in seeds:
+            seeds[flow.key] += shares
+    for flow in wanted:
         pull = _past_the_shift if flow.kind == "diagonal" else reverse.pull
-        flow.basis = [reverse.gradient(*run, pull, at[key]) for run, at in zip(runs, seeds, strict=True)]
-    return [flow for _, flow in chosen]
+        yield reverse.gradient(*run, pull, seeds.pop(flow.key))

@@ -16,13 +16,17 @@ def transposed(evidence: Evidence, block: Block) -> list[Cause]:
     subject = evidence.subject
     rows, columns = len(subject.rows.x), len(subject.layout.x)
     if subject.claim.kind is JACOBIAN:
-        if evidence.explained_by(block, [subject.gradient(f.point.x, transposed=True).flat for f in evidence.smooth]):
+        if evidence.explained_by(block, [gradient[block.span] for gradient in evidence.once(_read_transposed)]):
             needed = f"It needs a row for each output and a column for each input: ({rows}, {columns})."
             return cause("transposed", block, f"The Jacobian is transposed. {needed}")
     if subject.claim.kind is JVP and rows == columns:
         if all(_is_reversed(evidence, f.point.x) for f in evidence.smooth[:3]):
             return cause("transposed", block, "The product is with the transposed Jacobian, as in a backward pass.")
     return []
+
+
+def _read_transposed(evidence: Evidence) -> list[Array]:
+    return [evidence.subject.gradient(finding.point.x, transposed=True).flat for finding in evidence.smooth]
 
 
 def _is_reversed(evidence: Evidence, x: Array) -> bool:

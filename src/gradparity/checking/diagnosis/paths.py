@@ -1,19 +1,20 @@
 """Explanations from the graph of the loss: a term dropped or mis-scaled, a broadcast, a repeated index."""
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from gradparity.checking.diagnosis import factors, untraced
-from gradparity.checking.diagnosis.evidence import SLACK, Evidence, solve
+from gradparity.checking.diagnosis.evidence import Basis, Evidence, is_noise, solve
 from gradparity.checking.diagnosis.flows import Flow
 from gradparity.checking.diagnosis.untraced import GRADIENT, cause
 from gradparity.checking.oracles.exact import unflatten
 from gradparity.checking.report import LOSS_AT_FAULT, Cause
 from gradparity.shared.autodiff import kernels, reverse
-from gradparity.shared.autodiff.operations import INPUT, Operation
+from gradparity.shared.autodiff.operations import INPUT
 from gradparity.shared.autodiff.operations.moving import INDEX
 from gradparity.shared.autodiff.program import Node, Values, ancestors, arguments
 from gradparity.shared.types import Array
@@ -29,10 +30,11 @@ FACTOR_WORDS = {0: "is missing", 0.5: "counts half", 2: "counts twice", -1: "has
 
 def _matches(evidence: Evidence, block: Block, gradients: list[Array]) -> bool:
     """Is the given gradient this one, at every point?"""
-    errors = [finding.given.flat - gradient for finding, gradient in zip(evidence.smooth, gradients, strict=True)]
-    sizes = [np.abs(gradient) for gradient in gradients]
-    allowed = SLACK + 1e-10 * evidence.rows(block, sizes)
-    return bool(gradients) and bool((np.abs(evidence.rows(block, errors)) <= allowed).all())
+    for finding, gradient in zip(evidence.smooth, gradients, strict=True):
+        values = gradient[block.span]
+        if not is_noise(finding, block, finding.given.flat[block.span] - values, 1e-10 * np.abs(values)):
+            return False
+    return True
 
 
 def crossed_shapes(node: Node) -> list[tuple[int, ...]]:
@@ -43,26 +45,28 @@ def crossed_shapes(node: Node) -> list[tuple[int, ...]]:
     return shapes if n > 1 and set(shapes) in ({(n, 1), (n,)}, {(n, 1), (1, n)}) else []
 
 
-def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
-    """The loss combines (n, 1) with (n,) into an n-by-n table, and the gradient is that of the intended loss."""
+def _as_columns(evidence: Evidence) -> tuple[Node | None, list[Array]]:
+    """The first operation that crosses a column with a row, and the gradient at each point if none did."""
     gradients, culprit = [], None
-    for (program, _), finding in zip(evidence.runs, evidence.smooth, strict=False):
-        changes: dict[Node, tuple[Operation, tuple[Any, ...]]] = {}
-        for node in program.varying:
-            shapes = crossed_shapes(node)
-            if shapes:
-                changes[node] = (node.op.on_columns(), node.args)
-                culprit = culprit or (node, shapes)
-        if not changes:
-            return []
+    for finding in evidence.smooth:
+        crossing = [node for node in finding.program.varying if crossed_shapes(node)] if finding.program else []
+        if finding.program is None or not crossing:
+            return None, []
+        culprit = culprit or crossing[0]
         try:
-            mended = program.edited(changes)
+            mended = finding.program.edited({node: (node.op.on_columns(), node.args) for node in crossing})
             gradients.append(reverse.gradient(mended, mended.run(unflatten(mended, finding.point.x))))
         except (ValueError, IndexError):
-            return []  # the rest of the loss needs the table
-    if culprit is None or not _matches(evidence, block, gradients):
+            return None, []  # the rest of the loss needs the table
+    return culprit, gradients
+
+
+def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
+    """The loss combines (n, 1) with (n,) into an n-by-n table, and the gradient is that of the intended loss."""
+    node, gradients = evidence.once(_as_columns)
+    if node is None or not _matches(evidence, block, gradients):
         return []
-    node, (a, b) = culprit
+    a, b = crossed_shapes(node)
     message = (
         f"The {LOSS_AT_FAULT}: {node.quote()} combines shapes {a} and {b} into a table of shape {node.value.shape}. "
         f"{GRADIENT} is right for the intended loss; reshape one to match the other."
@@ -70,8 +74,10 @@ def broadcast(evidence: Evidence, block: Block) -> list[Cause]:
     return cause("broadcast", block, message, node=node)
 
 
-def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
-    """g[ids] += v writes once for an id that occurs twice."""
+def _written_once(evidence: Evidence) -> tuple[list[Node], list[Array]]:
+    """The indexings that pick an entry twice, and the gradient at each point if only the last pick counted."""
+    if not any(node.op is INDEX for f in evidence.smooth if f.program for node in f.program.varying):
+        return [], []
     culprits = []
 
     def pull(node: Node, g: Array, values: Values) -> reverse.Shares:
@@ -82,7 +88,13 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
             culprits.append(node)
         return [(node.args[0], kernels.assign(np.zeros(x.shape), index, g))]
 
-    gradients = [reverse.gradient(program, values, pull) for program, values in evidence.runs]
+    gradients = [reverse.gradient(program, values, pull) for program, values in evidence.runs()]
+    return (culprits, gradients) if culprits else ([], [])
+
+
+def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
+    """g[ids] += v writes once for an id that occurs twice."""
+    culprits, gradients = evidence.once(_written_once)
     if not culprits or not _matches(evidence, block, gradients):
         return []
     which = untraced.entries(evidence, block)
@@ -95,7 +107,8 @@ def repeated_index(evidence: Evidence, block: Block) -> list[Cause]:
 class Candidate:
     """Vectors that the error might be a multiple of. Flows that are proportional cannot be told apart."""
 
-    column: Array
+    column: Array  # at the evidence's sample
+    basis: Callable[[], Basis]  # at every entry
     flows: list[tuple[Flow, float]]  # each with its size relative to the column
     extra: str = ""  # or a penalty that the loss does not have
 
@@ -103,7 +116,7 @@ class Candidate:
 def _candidates(evidence: Evidence, block: Block) -> list[Candidate]:
     found: list[Candidate] = []
 
-    def add(column: Array, flow: Flow | None, extra: str = "") -> None:
+    def add(column: Array, basis: Callable[[], Basis], flow: Flow | None, extra: str = "") -> None:
         if not (np.isfinite(column).all() and column.any()):
             return
         for known in found:
@@ -113,34 +126,43 @@ def _candidates(evidence: Evidence, block: Block) -> list[Candidate]:
                 if flow:
                     known.flows.append((flow, float(ratio)))
                 return
-        found.append(Candidate(column, [(flow, 1.0)] if flow else [], extra))
+        found.append(Candidate(column, basis, [(flow, 1.0)] if flow else [], extra))
+
+    def add_penalty(name: str, slope: Callable[[Array], Array]) -> None:
+        def basis() -> Basis:
+            return [slope(block.of(finding.point.x)).ravel() for finding in evidence.smooth]
+
+        add(evidence.rows(block, basis()), basis, None, name)
 
     for flow in evidence.flows:
-        add(evidence.rows(block, flow.basis), flow)
+        add(evidence.flow_rows(block, flow), partial(evidence.flow_basis, block, flow), flow)
     if evidence.subject.is_projected or not evidence.subject.is_flat:
         return found
-    points = [finding.point.x for finding in evidence.smooth]
-    add(evidence.rows(block, points), None, block.name)
-    add(evidence.rows(block, [np.sign(x) for x in points]), None, f"sign({block.name})")
+    add_penalty(block.name, np.asarray)
+    add_penalty(f"sign({block.name})", np.sign)
     if block.size > 1:  # the intercept is often the first row, or the last
         for row in (0, -1):
-            mask, part = np.zeros(len(points[0])), np.zeros(block.shape)
-            part[row] = 1
-            mask[block.span] = part.ravel()
-            add(evidence.rows(block, [mask * x for x in points]), None, f"{block.name}[{row}], in that place only")
+            add_penalty(f"{block.name}[{row}], in that place only", partial(_only_row, row))
     return found
+
+
+def _only_row(row: int, values: Array) -> Array:
+    kept = np.zeros(values.shape)
+    kept[row] = values[row]
+    return kept
 
 
 def terms(evidence: Evidence, block: Block) -> list[Cause]:
     """Fit the error to one flow, or else to two."""
     if not evidence.smooth:
         return []
-    error, candidates = evidence.rows(block), _candidates(evidence, block)
+    error, candidates = evidence.error_rows(block), _candidates(evidence, block)
     for groups in (itertools.combinations(candidates, 1), itertools.combinations(candidates[:MAX_PAIRED], 2)):
-        explanations = [_explanation(evidence, block, error, group) for group in groups]
-        causes = _likeliest(explanations)[1]
-        if causes:
-            return causes
+        fits = [(group, solve(error, [candidate.column for candidate in group])) for group in groups]
+        explained = [(_explanation(evidence, block, group, fit), group, fit) for group, fit in fits if fit is not None]
+        for (_, causes), group, fit in sorted(explained, key=lambda each: each[0][0]):
+            if causes and evidence.holds_for_all(block, fit, (each.basis() for each in group)):
+                return causes
     return []
 
 
@@ -148,10 +170,7 @@ def _likeliest(readings: list[Ranked]) -> Ranked:
     return min((reading for reading in readings if reading[1]), key=lambda reading: reading[0], default=UNEXPLAINED)
 
 
-def _explanation(evidence: Evidence, block: Block, error: Array, group: tuple[Candidate, ...]) -> Ranked:
-    fit = solve(error, [candidate.column for candidate in group])
-    if fit is None:
-        return UNEXPLAINED
+def _explanation(evidence: Evidence, block: Block, group: tuple[Candidate, ...], fit: Array) -> Ranked:
     parts = [_describe(evidence, block, each, float(c)) for each, c in zip(group, fit, strict=True)]
     ranks = [rank for rank, _ in parts]
     # Two free numbers can stand in for many mistakes, so both must scale real terms, for a reason.
@@ -197,7 +216,7 @@ def _scaled_edge(evidence: Evidence, block: Block, flow: Flow, factor: float) ->
     if evidence.subject.is_projected and not is_natural:  # it may be the ratio of two of our own weights
         return UNEXPLAINED
     of_a_term = f"In {GRADIENT}, the term {arg.quote()} {how}."
-    if _is_penalty(flow, evidence):
+    if evidence.once(_is_penalty, flow):
         return PENALTY, cause("penalty", block, of_a_term, factor, arg)
     if arg.op is INPUT and node.op is INDEX and untraced.entries(evidence, block):
         return PLAIN, untraced.entries(evidence, block)
@@ -211,11 +230,12 @@ def _scaled_edge(evidence: Evidence, block: Block, flow: Flow, factor: float) ->
     return (BRANCH if forks or blamed is node else PLAIN), causes
 
 
-def _is_penalty(flow: Flow, evidence: Evidence) -> bool:
+def _is_penalty(evidence: Evidence, flow: Flow) -> bool:
     """A term made from the parameters alone, added to one that depends on data."""
     if not flow.node.op.signs or np.size(flow.node.value) != 1 or len(evidence.subject.outputs.x) > 1:
         return False
-    program = evidence.runs[0][0]
+    program = evidence.program
+    assert program is not None
     behind = ancestors([flow.arg], lambda n: n.varies)
     if any(map(_is_data, behind)) or not (program.fixed or any(map(_is_data, program.nodes))):
         return False

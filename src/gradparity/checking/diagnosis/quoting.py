@@ -18,7 +18,8 @@ COUNT = 3
 
 def worst(subject: Subject, finding: Finding, block: Block) -> str:
     wrong = np.flatnonzero(finding.wrong[block.span] & ~np.isnan(finding.truth[block.span])) + block.span.start
-    wrong = wrong[np.argsort(-np.nan_to_num(np.abs(finding.error[wrong]), nan=np.inf), kind="stable")][:COUNT]
+    sizes = np.abs(finding.given.flat[wrong] - finding.truth[wrong])
+    wrong = wrong[np.argsort(-np.nan_to_num(sizes, nan=np.inf), kind="stable")][:COUNT]
     if subject.is_projected:
         return _from_columns(subject, finding, block, wrong)
     given = finding.given.flat if finding.given.returned is None else finding.given.returned

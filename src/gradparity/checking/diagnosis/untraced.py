@@ -25,10 +25,8 @@ def cause(kind: str, block: Block, message: str, factor: float | None = None, no
     return [Cause(kind, block.name, factor, message, node.site.place, operation=(node.site.code, node.site.offset))]
 
 
-def _with(finding: Finding, block: Block, values: Array) -> Array:
-    gradient = finding.given.flat.copy()
-    gradient[block.span] = np.ravel(values)
-    return gradient
+def _given(evidence: Evidence, block: Block) -> list[Array]:
+    return [finding.given.flat[block.span] for finding in evidence.smooth]
 
 
 def raises(evidence: Evidence, block: Block) -> list[Cause]:
@@ -56,7 +54,7 @@ def shape(evidence: Evidence, block: Block) -> list[Cause]:
     known = [f for f in evidence.smooth if block.name in f.given.misshapen]
     shapes = f"has shape {given.shape}, and {block.name} has {block.shape}."
     if given.shape[::-1] == block.shape and len(known) == len(evidence.smooth):
-        if evidence.explained_by(block, [_with(f, block, f.given.misshapen[block.name].T) for f in known]):
+        if evidence.explained_by(block, [np.ravel(f.given.misshapen[block.name].T) for f in known]):
             return cause("transposed", block, f"{GRADIENT} is transposed: it {shapes}")
     is_one_number = given.size == 1 and block.size > 1
     fault = f"is one number where {block.size} are needed." if is_one_number else shapes
@@ -114,14 +112,18 @@ def not_finite(evidence: Evidence, block: Block) -> list[Cause]:
     return cause("entries", block, f"{GRADIENT} is not finite where the loss has a slope: {quoted}.")
 
 
+def _always_zero(evidence: Evidence) -> Array:
+    return np.asarray(np.all([np.abs(f.given.flat) <= f.given.slack for f in evidence.findings], axis=0))
+
+
 def factor(evidence: Evidence, block: Block) -> list[Cause]:
-    if all((np.abs(f.given.flat) <= f.given.slack)[block.span].all() for f in evidence.findings):
+    if evidence.once(_always_zero)[block.span].all():
         return cause("factor", block, f"{GRADIENT} is always zero, and the true one is not.", 0.0)
-    if evidence.explained_by(block, [np.zeros(len(finding.truth)) for finding in evidence.smooth]):
+    if evidence.explained_by(block, [np.zeros(block.size)] * len(evidence.smooth)):
         return cause("path", block, f"The loss does not depend on {block.name}, so {GRADIENT} should be zero.")
     # given = c * true is error = (1 - 1 / c) * given, and `given` is known even where the truth is not.
     traced = evidence.examination.traced is not None
-    fit = evidence.fit(block, [f.truth if traced else f.given.flat for f in evidence.smooth])
+    fit = evidence.fit(block, [f.truth[block.span] for f in evidence.smooth] if traced else _given(evidence, block))
     if fit is None:
         return _update_step(evidence, block)
     c = factors.tidy(float(1 + fit[0] if traced else 1 / (1 - fit[0])))
@@ -136,7 +138,7 @@ def factor(evidence: Evidence, block: Block) -> list[Cause]:
 def _update_step(evidence: Evidence, block: Block) -> list[Cause]:
     if evidence.subject.claim.kind is not PLAIN:
         return []
-    fit = evidence.fit(block, [f.given.flat for f in evidence.smooth], [f.point.x for f in evidence.smooth])
+    fit = evidence.fit(block, _given(evidence, block), [f.point.x[block.span] for f in evidence.smooth])
     if fit is None or abs(fit[0] + fit[1] - 1) > 1e-6 * abs(fit[1]) or abs(fit[1]) < 1e-9 or fit[1] > 0:
         return []
     advice = f"To check the step, pass lr={-1 / fit[1]:.4g}."
@@ -148,7 +150,8 @@ def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
     subject = evidence.subject
     if len(subject.blocks) > 1 or subject.rows.shape != block.shape or subject.claim.kind is not ELEMENTWISE:
         return []
-    if not evidence.explained_by(block, [subject.gradient(subject.output(f.point.x)).flat for f in evidence.smooth]):
+    gradients = (subject.gradient(subject.output(f.point.x)).flat[block.span] for f in evidence.smooth)
+    if not evidence.explained_by(block, gradients):
         return []
     message = f"d{block.name} is written in terms of the function's output. It is right only if given that."
     return cause("path", block, message)
@@ -157,7 +160,7 @@ def of_the_output(evidence: Evidence, block: Block) -> list[Cause]:
 def transposed(evidence: Evidence, block: Block) -> list[Cause]:
     if len(block.shape) != 2 or evidence.subject.is_projected:
         return []
-    flipped = [_with(f, block, f.given.flat[block.span].reshape(block.shape[::-1]).T) for f in evidence.smooth]
+    flipped = (values.reshape(block.shape[::-1]).T.ravel() for values in _given(evidence, block))
     if not evidence.explained_by(block, flipped):
         return []
     is_square = block.shape[0] == block.shape[1]
@@ -166,19 +169,35 @@ def transposed(evidence: Evidence, block: Block) -> list[Cause]:
 
 
 def swapped(evidence: Evidence, block: Block) -> list[Cause]:
-    for other in evidence.subject.blocks:
-        if other is not block and other.size == block.size:
-            if evidence.explained_by(block, [_with(f, block, f.given.flat[other.span]) for f in evidence.smooth]):
-                first, second = sorted([block.name, other.name])
-                return cause("entries", block, f"The gradients of {first} and {second} come in each other's place.")
+    starts, sizes = evidence.once(_extents)
+    numbers = np.flatnonzero((sizes == block.size) & (starts != block.span.start))
+    # One measured entry rules out nearly all of the other blocks at once.
+    for finding in evidence.smooth[:2]:
+        for position in np.flatnonzero(~np.isnan(finding.truth[block.span]))[:1]:
+            entry = block.span.start + position
+            gaps = np.abs(finding.given.flat[starts[numbers] + position] - finding.truth[entry])
+            numbers = numbers[gaps <= SLACK * finding.tolerance[entry]]
+    for other in (evidence.subject.blocks[number] for number in numbers):
+        if evidence.explained_by(block, _given(evidence, other)):
+            first, second = sorted([block.name, other.name])
+            return cause("entries", block, f"The gradients of {first} and {second} come in each other's place.")
     return []
 
 
+def _extents(evidence: Evidence) -> tuple[Array, Array]:
+    blocks = evidence.subject.blocks
+    return np.array([block.span.start for block in blocks]), np.array([block.size for block in blocks])
+
+
 def truncated(evidence: Evidence, block: Block) -> list[Cause]:
-    given = np.array([f.given.flat[block.span] for f in evidence.smooth])
-    truth = np.array([f.truth[block.span] for f in evidence.smooth])
-    known = np.isfinite(truth)
-    if not given[known].any() or (given[known] != np.trunc(truth[known])).any():
+    has_a_slope = False
+    for finding in evidence.smooth:
+        given, truth = finding.given.flat[block.span], finding.truth[block.span]
+        known = np.isfinite(truth)
+        if (given[known] != np.trunc(truth[known])).any():
+            return []
+        has_a_slope |= bool(given[known].any())
+    if not has_a_slope:
         return []
     return cause("dtype", block, f"{GRADIENT} is cut to whole numbers: it is written into an integer array.")
 
@@ -199,12 +218,11 @@ def entries(evidence: Evidence, block: Block) -> list[Cause]:
     wrong = np.any([f.wrong[block.span] for f in failures], axis=0)
     if not failures or wrong.mean() > 0.5 or evidence.subject.claim.kind.has_rows:  # rows are not the parameter's
         return []
+    span = block.span
     smooth = [f for f in failures if f.bounds is None]
-    if not all(f.accepts(np.where(f.wrong, f.truth, f.given.flat), block.span, SLACK) for f in smooth):
+    if not all(f.accepts(np.where(f.wrong[span], f.truth[span], f.given.flat[span]), span, SLACK) for f in smooth):
         return []
-    mask = np.zeros(len(evidence.subject.x), bool)
-    mask[block.span] = wrong
-    fit = evidence.fit(block, [np.where(mask, f.truth, 0) for f in evidence.smooth])
+    fit = evidence.fit(block, [np.where(wrong, f.truth[span], 0) for f in evidence.smooth])
     c = None if fit is None else factors.tidy(float(1 + fit[0]))
     verb = "is" if wrong.sum() == 1 else "are"
     message = f"Only {wrong.sum()} of the {block.size} entries of d{block.name} {verb} wrong"
@@ -221,7 +239,7 @@ def unknown(evidence: Evidence, block: Block) -> list[Cause]:
     for finding in evidence.failures(block):
         quoted = worst(evidence.subject, finding, block)
         if quoted:
-            where = "" if finding is evidence.examination.failures[0] else f" at {finding.point.name}"
+            where = "" if finding is evidence.first_failure else f" at {finding.point.name}"
             detail = f"The worst entries{where}: {quoted}."
             return [Cause("unknown", block.name, None, f"{message} {detail}", detail=detail)]
     return cause("unknown", block, f"{message} The error is too small in each entry to place.")

@@ -54,13 +54,16 @@ class TracedOracle:
 
     def evaluate(self, x: Array) -> tuple[Program, Values]:
         """One trace serves every point, unless Python itself chose a path by the parameters."""
-        if x is self.objective.x and not self.edit:
-            return self.program, self.program.traced_values()
-        program = self._trace(x) if self.program.branches else self.program
-        if program.branches and not self.edit:
-            return program, program.traced_values()
+        is_the_first = x is self.objective.x and not self.edit
+        program = self._trace(x) if self.program.branches and not is_the_first else self.program
+        return program, self.values(program, x)
+
+    def values(self, program: Program, x: Array) -> Values:
+        """For the program that `evaluate` gave at this point."""
+        if not self.edit and (program.branches or x is self.objective.x):
+            return program.traced_values()
         try:
-            return program, program.run(unflatten(program, x))
+            return program.run(unflatten(program, x))
         except (ValueError, ArithmeticError) as error:
             raise UntraceableError("its trace fails at another point") from error
 

@@ -21,7 +21,7 @@ class Gauge:
         for block in subject.blocks:
             known = self.known[block.span]
             size = np.abs(finding.truth[block.span][known]).max(initial=0)
-            error = np.abs(finding.error[block.span][known]).max(initial=0)
+            error = np.abs(finding.error_in(block.span)[known]).max(initial=0)
             is_wrong = finding.wrong[block.span].any()
             allowed[block.span] = np.fmin(SLIGHT * size, MENDED * error if is_wrong else np.inf)
             self.known[block.span] = _thinned(known & finding.wrong[block.span]) | _thinned(known)
