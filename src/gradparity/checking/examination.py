@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache, partial
+from functools import cache, partial, reduce
+from itertools import pairwise
 
 import numpy as np
 
@@ -60,8 +61,10 @@ def roughness(subject: Subject, point: Point) -> Array:
     """The rounding noise of the given gradient: second differences between points a few float32 ulps apart."""
     # All to one side, and in proportion, so that ties stay ties and no kink is crossed.
     step = max(3e-7, 4 * subject.eps) * np.where(point.x == 0, point.scale, point.x)
-    samples = [subject.gradient(point.x + k * step).flat for k in range(1, 7)]
-    return magnitude(np.abs(np.diff(samples, 2, axis=0)).max(axis=0)) / 2
+    samples = (subject.gradient(point.x + k * step).flat for k in range(1, 7))
+    changes = (after - before for before, after in pairwise(samples))
+    bends = (np.abs(after - before) for before, after in pairwise(changes))
+    return magnitude(reduce(np.maximum, bends)) / 2
 
 
 def examine(
@@ -140,7 +143,10 @@ def _sharpen(result: Examination, oracle: PoolingOracle, finding: Find) -> None:
             alone = finding(EntryOracle(result.subject, oracle.rng, entries), found.point, found.given)
             found.tolerance = np.where(alone.wrong, found.tolerance, np.minimum(found.tolerance, alone.tolerance))
             oracle.keep_apart(alone.wrong)
-    oracle.keep_apart(has_a_slope & (result.resolutions() > result.coarsest))
+    # Any others that no pool resolves might be resolved by themselves.
+    unresolved = has_a_slope & (result.resolutions() > result.coarsest)
+    unresolved[faintest] = False
+    oracle.keep_apart(unresolved)
 
 
 def _finding(

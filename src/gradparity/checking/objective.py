@@ -5,7 +5,7 @@ An array of outputs becomes a number by `sum(weights * outputs)`. With random we
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -208,6 +208,7 @@ class Objective:
         return self.runner.guarded("trace", traced)
 
 
+@cache
 def epsilon(dtype: np.dtype[Any]) -> float:
     return max(float(np.finfo(dtype if dtype.kind == "f" else float).eps), EPS)
 

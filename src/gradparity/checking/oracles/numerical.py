@@ -22,6 +22,9 @@ SMALL = 16  # entries in a block that is measured one by one
 SMALL_AT_OWN_POINT = 128  # entries in all, for `expected`
 DIRECTIONS = 2  # for each group of entries
 SHARP = 1e-11  # no need to refine a slope beyond this relative error
+GROSS = 100  # times its error: a gap that needs no closer look
+MOST_SEARCHES = 6  # for wrong entries: a few points' worth is all that a diagnosis needs
+LARGE = 100_000  # parameters, with which every call is dear
 SAMPLE, MAX_LOCATED = 8, 4  # entries measured for the diagnosis: at random, and by bisection
 
 
@@ -78,6 +81,18 @@ class NumericalOracle:
         self.objective, self.rng = objective, rng
         self.used_complex_step = False
         self.located = 0
+        self.searched: set[int] = set()  # the blocks in which wrong entries were sought, by where they start
+        self.culprits: list[int] = []  # the wrong entries that bisection has found
+
+    def takes_up_search(self, entries: Array) -> bool:
+        """Are the wrong ones among these to be sought? Once in each block, and for a few more points if it is cheap."""
+        start = self.objective.block_at(entries[0]).span.start
+        is_cheap = self.located < MOST_SEARCHES and len(self.objective.x) <= LARGE
+        if start in self.searched and not is_cheap:
+            return False
+        self.searched.add(start)
+        self.located += 1
+        return True
 
     def examine(self, point: Point, given: Given, slack: Array, roughness: Callable[[], Array]) -> Finding:
         finding = Finding.blank(point, given)
@@ -123,19 +138,22 @@ class Measurements:
     def probe(
         self, entries: Array, weights: Array, quick: bool = False, faintest: float = np.inf
     ) -> tuple[Probe, Line]:
-        """The slope is refined until it is sharp beside the terms together, and beside the `faintest` if given."""
+        """The slope is refined until it is sharp beside the terms together, and beside the `faintest` if given.
+
+        A `quick` one only points the way, and stops at a gross gap. It must not accuse.
+        """
         terms = self.g[entries] * weights
         claimed, size = float(terms.sum()), float(np.linalg.norm(terms))
         least = min(size, faintest)
         line = self.around.line(entries, weights)
 
         def enough(slope: Slope) -> bool:
-            return slope.error <= SHARP * least or (quick and abs(slope.value - claimed) > 100 * slope.error)
+            return slope.error <= SHARP * least or (quick and abs(slope.value - claimed) > GROSS * slope.error)
 
         slope = line.slope(enough=enough)
         own = float(np.linalg.norm(self.slack[entries] * weights)) + 1e-11 * np.nan_to_num(size)
         probe = Probe(entries, weights, slope.value, MARGIN * slope.error + own)
-        if not np.isfinite(claimed):
+        if not np.isfinite(claimed) or (quick and abs(probe.gap(self.g)) > GROSS * probe.tolerance):
             return probe, line
         if not probe.passes(self.g):  # before accusing anyone, allow for all the noise there is
             more = MARGIN * float(np.linalg.norm(self.roughness()[entries] * weights)) + 2 * line.unrest()
@@ -203,8 +221,7 @@ class Measurements:
                 finding.probes.append(probe)
             elif _sides(line) is None:
                 finding.probes.append(probe)
-                if self._may_locate(entries):
-                    self.oracle.located += 1
+                if not self._are_the_same_entries(probe) and self.oracle.takes_up_search(entries):
                     self._locate(probe)
                 if not finding.wrong[entries].any():
                     finding.wrong[entries] = True
@@ -214,9 +231,13 @@ class Measurements:
                 self._locate(probe)
                 return
 
-    def _may_locate(self, entries: Array) -> bool:
-        """A few points' worth of entries is all that a diagnosis needs."""
-        return self.oracle.located < 6
+    def _are_the_same_entries(self, probe: Probe) -> bool:
+        """Do the entries that were wrong at an earlier point explain this gap too? That spares a bisection."""
+        culprits = probe.entries[np.isin(probe.entries, self.oracle.culprits)][:MAX_LOCATED]
+        for i in culprits:
+            self.entry(i)
+        wrong = self.finding.wrong
+        return bool(wrong[culprits].any()) and probe.passes(np.where(wrong, self.finding.truth, self.g))
 
     def _locate(self, probe: Probe) -> None:
         """Measure some entries at random. If most are right, bisect to the ones that are not."""
@@ -230,6 +251,8 @@ class Measurements:
             suspect = waiting.pop()
             if len(suspect.entries) == 1:
                 self.entry(suspect.entries[0])
+                if self.finding.wrong[suspect.entries[0]]:
+                    self.oracle.culprits.append(suspect.entries[0])
                 found += 1
                 continue
             for half in np.array_split(np.arange(len(suspect.entries)), 2):

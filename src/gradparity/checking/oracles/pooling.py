@@ -81,7 +81,7 @@ def _pools(entries: Array, effects: Array) -> Iterator[Array]:
 class _Pools(Measurements):
     def __init__(self, oracle: PoolingOracle, finding: Finding, slack: Array, roughness: Callable[[], Array]) -> None:
         super().__init__(oracle, finding, slack, roughness)
-        self.owners, self.set_apart = oracle.owners, oracle.set_apart
+        self.owners = oracle.owners
         self.effects = np.abs(self.g * finding.point.scale)
         self.waiting = np.ones(len(self.g), bool)  # the entries of arrays that have not been measured by themselves
         self.wrong_arrays = 0
@@ -110,10 +110,6 @@ class _Pools(Measurements):
         self.block(block, one_by_one=block.size <= (DIRECTIONS if self.wrong_arrays else SMALL))
         self.waiting[block.span] = False
         self.wrong_arrays += bool(self.finding.wrong[block.span].any())
-
-    def _may_locate(self, entries: Array) -> bool:
-        """The report quotes entries of each wrong array, so they are sought where it first fails."""
-        return super()._may_locate(entries) or not self.set_apart[entries[0]]
 
     def _is_done_with(self, pool: Array) -> bool:
         """It passes, and then its tolerances are filled in; or measuring its arrays would show no more."""

@@ -1,5 +1,7 @@
 """How far a gradient is from the truth at one point: a quick screen, before the whole check is spent on an edit."""
 
+from functools import cached_property
+
 import numpy as np
 
 from gradparity.checking.finding import Finding
@@ -42,13 +44,16 @@ class Gauge:
         gaps = [probe.gap(flat) for probe in self.probes]
         return np.asarray(np.append(flat[self.known] - self.finding.truth[self.known], gaps) / self.allowed)
 
+    @cached_property
     def blocks(self) -> list[Array]:
-        """The rows of each of the subject's blocks."""
-        return [(b.span.start <= self.entries) & (self.entries < b.span.stop) for b in self.subject.blocks]
+        """For each of the subject's blocks, the numbers of its rows."""
+        order = np.argsort(self.entries, kind="stable")
+        ends = np.searchsorted(self.entries[order], [block.span.stop for block in self.subject.blocks])
+        return [np.sort(rows) for rows in np.split(order, ends[:-1])]
 
     def labels(self, rows: Array) -> list[str]:
-        """The parameters that these rows belong to."""
-        return [block.name for block, own in zip(self.subject.blocks, self.blocks(), strict=True) if rows[own].any()]
+        """The parameters that the rows in this mask belong to."""
+        return [block.name for block, own in zip(self.subject.blocks, self.blocks, strict=True) if rows[own].any()]
 
 
 def _thinned(mask: Array) -> Array:

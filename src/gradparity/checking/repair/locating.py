@@ -155,11 +155,11 @@ class Watched:
         given = self.gauge.given()
         errors = self.gauge.errors(given)
         suspect.reach = ~np.isclose(errors, self.errors, rtol=1e-9, atol=1e-3, equal_nan=True)
-        for block, rows in zip(self.gauge.subject.blocks, self.gauge.blocks(), strict=True):
+        for block, rows in zip(self.gauge.subject.blocks, self.gauge.blocks, strict=True):
             if block.name in self.given.misshapen:
                 value = self.given.misshapen[block.name]
                 if not isinstance(value, np.ndarray) or not np.array_equal(value, given.misshapen.get(block.name, ())):
-                    suspect.reach |= rows
+                    suspect.reach[rows] = True
         if self.given.error is not None:
             suspect.reach[:] = True
         suspect.goal = suspect.reach
@@ -189,7 +189,8 @@ class Watched:
             return self.gauge.errors(self.with_values(suspect.spot, [factor * array for array in arrays]))
 
         without, best = errors(suspect.seen, 0), (0, False)
-        parts = [rows & suspect.reach for rows in self.gauge.blocks() if (rows & suspect.reach & self.wrong).any()]
+        reached = (rows[suspect.reach[rows]] for rows in self.gauge.blocks)
+        parts = [rows for rows in reached if self.wrong[rows].any()]
         for series in self.truths.distinct(suspect.seen):
             flat = np.concatenate(series.arrays, None)
             if not flat.any() or not in_time():
@@ -199,7 +200,7 @@ class Watched:
             is_repeated = len(series.quantities) > 1 and series.quantities[0] is series.quantities[1]
             for rows in parts if np.count_nonzero(flat) > 2 and not is_repeated else ():  # else any multiple might do
                 factor = zero_along(without[rows], whole[rows])
-                fits = rows.sum() > 2 and not failing((without + factor * (whole - without))[rows]).any()
+                fits = len(rows) > 2 and not failing(without[rows] + factor * (whole[rows] - without[rows])).any()
                 is_new = all(abs(factor - other) > SAME * abs(other) for other in factors)
                 if fits and is_new and failing(without[rows]).any():
                     factors.append(factor)
@@ -208,7 +209,8 @@ class Watched:
                 mended = [rows for rows in parts if not left[rows].any()]
                 if mended and not left[~self.wrong].any() and (len(mended), factor == 1) > best:
                     best = len(mended), factor == 1
-                    suspect.remedy, suspect.goal = replace(series, factor=factor), np.any(mended, axis=0)
+                    suspect.remedy, suspect.goal = replace(series, factor=factor), np.zeros(len(left), bool)
+                    suspect.goal[np.concatenate(mended)] = True
             if best == (len(parts), True):
                 return
 
