@@ -76,7 +76,9 @@ def _suspects(evidence: Evidence, factor: float, within: Node | None) -> list[_S
     def reached_without(nodes: Container[Node]) -> set[Node]:
         return ancestors([end], lambda node: node.active and node not in nodes)
 
-    fitting = [slip for ratio, slips in evidence.once(_slips_by_ratio).items() if equal(factor, ratio) for slip in slips]
+    fitting = [
+        slip for ratio, slips in evidence.once(_slips_by_ratio).items() if equal(factor, ratio) for slip in slips
+    ]
     behind = reached_without(()) if fitting else set()
     by_slip: dict[str, dict[Node, str]] = defaultdict(dict)
     for _, node, slip, words in sorted(fitting, key=lambda each: each[0]):

@@ -33,6 +33,7 @@ class Suspect:
     feeds: set[Spot] = field(default_factory=set)
     remedy: Series | None = None  # true quantities that, in its place, mend the rows of its `goal`
     goal: Array = field(default_factory=lambda: np.zeros(0, bool))  # its reach, less what another slip spoils too
+    _is_true: dict[int, bool] = field(default_factory=dict)  # in its first so many turns
 
     @property
     def is_real(self) -> bool:
@@ -48,7 +49,9 @@ class Suspect:
         turns = sum(each < time for each in self.times)
         if not any(array.any() for array in self.seen[:turns]):  # the zeros that a sum starts from
             return True
-        return self.truths is not None and self.truths.matching(self.seen, turns) is not None
+        if turns not in self._is_true:
+            self._is_true[turns] = self.truths is not None and self.truths.matching(self.seen, turns) is not None
+        return self._is_true[turns]
 
     def is_named_after(self, series: Series | None) -> bool:
         """As dz is after the slope with respect to z."""

@@ -116,6 +116,8 @@ class Truths:
                 self._add(grouped, [(share.other.op, share.other.place)], REST, rest)
         distinct = {tuple((q.kind, q.node, q.other) for q in family): family for family in grouped.values()}
         self.families = list(distinct.values())
+        self._last_shapes: list[tuple[int, ...]] = []
+        self._last_series: list[Series] = []
 
     @staticmethod
     def _add(grouped: dict[object, list[Quantity]], keys: Sequence[object], what: object, quantity: Quantity) -> None:
@@ -123,12 +125,17 @@ class Truths:
             for key in keys:
                 grouped[key, what].append(quantity)
 
-    def laid_against(self, seen: Sequence[Array]) -> Iterator[Series]:
+    def laid_against(self, seen: Sequence[Array]) -> list[Series]:
         """Every way to give each of these turns a true quantity of its shape."""
         shapes = [array.shape for array in seen]
+        if shapes != self._last_shapes:  # the statements of one loop often have the same
+            self._last_shapes, self._last_series = shapes, list(self._series(shapes))
+        return self._last_series
+
+    def _series(self, shapes: list[tuple[int, ...]]) -> Iterator[Series]:
         for family in self.families:
             for pieces in _cuts(family, shapes):
-                for chosen in _alignments(pieces, len(seen)):
+                for chosen in _alignments(pieces, len(shapes)):
                     for transposed in (False, True) if len(shapes[0]) == 2 else (False,):
                         arrays = _shaped(chosen, shapes, transposed)
                         if arrays is not None:
@@ -145,23 +152,23 @@ class Truths:
     def matching(self, seen: Sequence[Array], turns: int | None = None) -> Series | None:
         """The plainest true description of what a statement gave, up to a constant factor, in its first `turns`."""
         found = []
-        flat = np.concatenate([array.ravel() for array in seen])
-        sizes = [array.size for array in seen]
         for series in self.laid_against(seen):
             if len(seen) < 3 and None in series.quantities and turns is None:
                 continue  # one true turn of two says little
-            has_one = [q is not None and (turns is None or turn < turns) for turn, q in enumerate(series.quantities)]
-            counted = np.repeat(has_one, sizes)
-            factor = ratio(flat[counted], np.concatenate([array.ravel() for array in series.arrays])[counted])
+            counted = [turn for turn, quantity in enumerate(series.quantities[:turns]) if quantity is not None]
+            if not counted:
+                continue
+            given = np.concatenate([seen[turn] for turn in counted], None)
+            factor = ratio(given, np.concatenate([series.arrays[turn] for turn in counted], None))
             # One number is a multiple of any other.
-            if factor and (np.count_nonzero(flat[counted]) > 2 or abs(abs(factor) - 1) < SAME):
+            if factor and (np.count_nonzero(given) > 2 or abs(abs(factor) - 1) < SAME):
                 found.append(Series(series.quantities, series.arrays, series.transposed, factor))
         return min(found, key=lambda series: series.rank, default=None)
 
 
 def ratio(a: Array, b: Array) -> float | None:
     """The c for which a = c * b, if there is one."""
-    a, b = np.ravel(a).astype(float), np.ravel(b).astype(float)
+    a, b = np.asarray(a, float).ravel(), np.asarray(b, float).ravel()
     if a.shape != b.shape or not b.any():
         return None
     c = float(a @ b / (b @ b))

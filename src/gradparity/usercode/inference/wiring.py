@@ -15,6 +15,7 @@ from gradparity.usercode.inference.trial import Trial, is_within
 
 Reads = dict[str, tuple[Read, ...]]
 MAX_RUNS = 40
+MAX_OPENED = 8  # with more containers side by side, they are layers, and none is opened alone
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,6 +78,8 @@ class _Wiring:
         reads_names = not self.stated.is_complete
         self.matcher = Matcher(kind, outputs.shape, self.scene.labels, trial.draft.part_names, reads_names)
         self.fits: dict[Piece, dict[str, Fit]] = {}
+        self.meant: dict[Piece, list[str]] = {}  # the parameters that each piece fits, and that its label names
+        self.all_meant: set[str] = set()
 
     def readings(self) -> Iterator[Reading]:
         for pieces in self._views():
@@ -86,6 +89,8 @@ class _Wiring:
             if len(pieces) > len(pool) + 4:
                 continue  # these are the parts of one parameter's gradient
             self.fits = {piece: self._fits(piece, pool) for piece in pieces}
+            self.meant = {piece: self._meant(piece) for piece in pieces}
+            self.all_meant = {name for meant in self.meant.values() for name in meant}
             options = [self._options(piece) for piece in pieces]
             for way in dict.fromkeys(itertools.chain(ways(options, pool), ways(options, None))):
                 yield from self._paired({n: p for n, p in zip(way, pieces, strict=True) if n is not None}, pool)
@@ -101,7 +106,9 @@ class _Wiring:
         views = [[whole]] if functions and (trial.result is not None or is_expected) else []
         if top or not views:
             views.append(top)
-        views += [[*top[:i], *inner, *top[i + 1 :]] for i, inner in enumerate(map(self.matcher.pieces, top)) if inner]
+        containers = {i: inner for i, inner in enumerate(map(self.matcher.pieces, top)) if inner}
+        if len(containers) <= MAX_OPENED:
+            views += [[*top[:i], *inner, *top[i + 1 :]] for i, inner in containers.items()]
         # A gradient that is both stored and returned counts once.
         places = [reads[0].place for reads in self.own.values() if reads]
         kept = [trial.after[place.name] for place in places if place is not None and not place.is_argument]
@@ -155,7 +162,7 @@ class _Wiring:
     def _options(self, piece: Piece) -> list[str | None]:
         fits = self.fits[piece]
         exact = [name for name, fit in fits.items() if fit.is_exact]
-        options: list[str | None] = [*self._meant(piece), *exact]
+        options: list[str | None] = [*self.meant[piece], *exact]
         if self.required or not set(exact) & set(self.arguments):
             options += list(fits)
         if not exact or self._is_value(piece) or self._is_aside(piece):
@@ -171,17 +178,16 @@ class _Wiring:
 
     def _is_aside(self, piece: Piece) -> bool:
         """Beside results called dw and db, one with another sort of name may be a prediction or a state."""
-        meant = [name for other in self.fits for name in self._meant(other)]
-        if not meant or self._meant(piece):
+        if not self.all_meant or self.meant[piece]:
             return False
         if piece.label:
             return piece.is_key or not self.stated.is_complete
         # So may an expression, if the others show that the parameters are not among the arguments.
-        return self.kind is GRADIENT and not self.required and not set(meant) & set(self.arguments)
+        return self.kind is GRADIENT and not self.required and not self.all_meant & set(self.arguments)
 
     def _paired(self, pairs: dict[str, Piece], pool: list[str]) -> Iterator[Reading]:
         is_in_order = list(pairs) == sorted(pairs, key=pool.index)
-        meant = {name for name, piece in pairs.items() if name in self._meant(piece)}
+        meant = {name for name, piece in pairs.items() if name in self.meant[piece]}
         misfits = {name for name, piece in pairs.items() if not self.fits[piece][name].is_exact}
         unexplained = misfits if self.stated.is_complete else misfits - meant
         if (unexplained and not is_in_order) or (self.kind is HESSIAN and len(pairs) > 1):
