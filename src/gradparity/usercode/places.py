@@ -15,7 +15,7 @@ from gradparity.shared.tracing.copying import attributes, global_names
 from gradparity.shared.types import Function
 
 MAX_DEPTH = 5
-MAX_ITEMS = 200  # a longer list or dict holds data, not layers
+MAX_ITEMS = 200  # a longer list or dict holds data, unless it starts with a layer
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def inside(place: Place) -> Iterator[Place]:
     start = thing[:MAX_ITEMS] if type(thing) in (list, tuple) else thing
     if place.path and (thing is None or trees.is_numeric(start)):
         yield place
-    if is_long or len(place.path) >= MAX_DEPTH:
+    if (is_long and not _holds_layers(thing)) or len(place.path) >= MAX_DEPTH:
         return
     keys: list[Hashable] = []
     if isinstance(thing, dict):
@@ -71,6 +71,11 @@ def inside(place: Place) -> Iterator[Place]:
         keys = list(attributes(thing))
     for key in keys:
         yield from inside(Place(f"{place.name}.{key}".lstrip("."), place.root, (*place.path, key)))
+
+
+def _holds_layers(container: Any) -> bool:
+    first = next(iter(container.values() if isinstance(container, dict) else container))
+    return any(name.startswith("forward") for name in dir(type(first)))
 
 
 def around(owner: object, functions: Sequence[Function]) -> dict[str, Place]:

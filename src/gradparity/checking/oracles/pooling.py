@@ -22,6 +22,7 @@ MOST_WRONG = 16  # arrays that are named at one point. Each costs calls, and the
 FINE, FINE_IF_REMOTE = 1e-6, 1e-4  # far out, a deep network is so rough that single entries are no finer
 # ... or if its tolerance is at most this many times what rounding would leave to one entry by itself.
 COARSER = 30
+REFINEMENTS_IF_EXTREME = 12  # pools that pass but are halved for a finer look. Furthest out, a loss may be chaotic
 NOISE_IN_A_SLOPE = 1e3  # the tolerance of a slope on a smooth loss, in units of the loss's noise
 # Where one pool ends and the next begins, in decades below the largest effect. Far down, noise hides all alike.
 DEPTHS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
@@ -85,6 +86,7 @@ class _Pools(Measurements):
         self.effects = np.abs(self.g * finding.point.scale)
         self.waiting = np.ones(len(self.g), bool)  # the entries of arrays that have not been measured by themselves
         self.wrong_arrays = 0
+        self.refinements_left = REFINEMENTS_IF_EXTREME if finding.point.extreme else np.inf
 
     def settle(self, pool: Array) -> None:
         pool = pool[self.waiting[pool]]
@@ -118,7 +120,10 @@ class _Pools(Measurements):
             probe = self.probe(pool, self.around.direction(pool), quick=True, faintest=faintest)[0]
             if not np.isfinite(probe.tolerance):
                 return self.around.saturated  # on a staircase, no slope accuses anyone
-            if not (probe.passes(self.g) and self._is_fine(probe, faintest)):
+            if not probe.passes(self.g):
+                return False
+            if not self._is_fine(probe, faintest) and self.refinements_left > 0:
+                self.refinements_left -= 1
                 return False
             probes.append(probe)
         self.finding.pools += probes
