@@ -11,7 +11,7 @@ import numpy as np
 
 from gradparity.checking.finding import Finding, Probe
 from gradparity.checking.objective import Objective
-from gradparity.checking.oracles.differences import EPS, FINE, Line, Slope, noise
+from gradparity.checking.oracles.differences import EPS, FINE, SHORTEST, Line, Slope, noise
 from gradparity.checking.points import OWN, Point
 from gradparity.checking.subject import Given
 from gradparity.shared.types import Array
@@ -65,6 +65,18 @@ class Surroundings:
         """
         suspect = self.point.remote or self.noise > 20 * EPS * abs(self.point.loss)
         return bool(suspect and not np.isfinite(self.objective.loss(1.5 * self.point.x)))
+
+    @cached_property
+    def chaotic(self) -> bool:
+        """Far out, a very deep network swings within our short step. That looks like noise, until one looks closer."""
+        if not self.point.extreme or self.noise < 1e-5 * abs(self.point.loss):
+            return False
+        closer = noise(self.along(self.everything, self.direction(self.everything)), self.point.loss, 10 * SHORTEST)
+        return closer < self.noise / 100
+
+    @property
+    def can_accuse(self) -> bool:
+        return not (self.saturated or self.chaotic)
 
     def complex_slope(self, entries: Array, weights: Array) -> float:
         """Im f(x + ihv) / h has no subtraction, and so no noise. It is the slope only if f is analytic."""
@@ -157,7 +169,7 @@ class Measurements:
             return probe, line
         if not probe.passes(self.g):  # before accusing anyone, allow for all the noise there is
             more = MARGIN * float(np.linalg.norm(self.roughness()[entries] * weights)) + 2 * line.unrest()
-            probe = Probe(entries, weights, slope.value, np.inf if self.around.saturated else probe.tolerance + more)
+            probe = Probe(entries, weights, slope.value, probe.tolerance + more if self.around.can_accuse else np.inf)
         elif probe.tolerance > 1e-4 * least > 0:
             # The complex step may acquit, never accuse: abs() or a cast drops part of its slope in silence.
             exact = Probe(entries, weights, self.around.complex_slope(entries, weights), 1e-9 * size + own)

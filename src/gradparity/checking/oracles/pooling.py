@@ -118,10 +118,8 @@ class _Pools(Measurements):
         faintest, probes = float(self.effects[pool].min()), []
         for _ in range(DIRECTIONS):
             probe = self.probe(pool, self.around.direction(pool), quick=True, faintest=faintest)[0]
-            if not np.isfinite(probe.tolerance):
-                return self.around.saturated  # on a staircase, no slope accuses anyone
-            if not probe.passes(self.g):
-                return False
+            if not (np.isfinite(probe.tolerance) and probe.passes(self.g)):
+                return not self.around.can_accuse
             if not self._is_fine(probe, faintest) and self.refinements_left > 0:
                 self.refinements_left -= 1
                 return False

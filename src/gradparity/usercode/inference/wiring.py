@@ -85,6 +85,8 @@ class _Wiring:
         for pieces in self._views():
             pool = self._pool(len(pieces))
             if not self.required:
+                if any(self._are_its_keys(name, pieces) for name in self.arguments):
+                    pool = self.arguments  # a global dict with the same keys holds data, such as a target for each
                 pool = list(dict.fromkeys(pool + self._parts_named(pieces)))
             if len(pieces) > len(pool) + 4:
                 continue  # these are the parts of one parameter's gradient
@@ -128,13 +130,21 @@ class _Wiring:
         others = [name for name in scene.before if name not in (*scene.arguments, *scene.cached, *twins)]
         return self.arguments + [name for name in others if trees.is_numeric(scene.before[name])]
 
+    def _keys_named(self, argument: str, pieces: list[Piece]) -> tuple[list[str], list[str]]:
+        """The argument's parts that have a key, and those of them that the pieces' keys name."""
+        parts = [f"{argument}.{key}" for key in trees.branches(self.values[argument]) if isinstance(key, str)]
+        index = names.Index(parts)
+        return parts, [part for piece in pieces if piece.is_key for part in index.meant_by(piece.label, is_key=True)]
+
+    def _are_its_keys(self, argument: str, pieces: list[Piece]) -> bool:
+        parts, meant = self._keys_named(argument, pieces)
+        return 0 < len(parts) == len(set(meant)) == sum(piece.is_key for piece in pieces)
+
     def _parts_named(self, pieces: list[Piece]) -> list[str]:
         """A cell's dict of gradients may cover its inputs, and only those of the network's weights that it uses."""
         found = []
         for name in self.arguments:
-            parts = [f"{name}.{key}" for key in trees.branches(self.values[name]) if isinstance(key, str)]
-            index = names.Index(parts)
-            meant = [part for piece in pieces if piece.is_key for part in index.meant_by(piece.label, is_key=True)]
+            parts, meant = self._keys_named(name, pieces)
             if len(set(meant)) < len(parts) and len(meant) < len(pieces):
                 found += meant
         for name in found:
