@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from gradparity.cli import app, terminal
 from tests.support.installed import require
 from tests.support.processes import cli
 from tests.support.tree import ROOT
@@ -38,6 +39,23 @@ def test_the_command_with_options_and_a_framework(tmp_path):
         12,
         {"u": {"trace": 0, "jax": 0}},
     )
+
+
+def test_the_verdict_is_out_before_a_framework_is_imported(monkeypatch, capsys):
+    require("jax")
+    shown = []
+
+    def load_what_works(names, say, required):
+        shown.append(capsys.readouterr().out)
+        return dict.fromkeys(names, "it is broken")
+
+    monkeypatch.setattr(terminal, "load_what_works", load_what_works)
+    file = ROOT / "examples/gradients/small_network.py"
+    assert app(["check", str(file), "--backends=jax"], standalone_mode=False) == 0
+    rest = capsys.readouterr().out
+    assert shown[0].startswith("CORRECT")
+    assert "CORRECT" not in rest
+    assert "No jax: it is broken." in rest
 
 
 @pytest.mark.parametrize(
