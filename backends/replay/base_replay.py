@@ -1,8 +1,10 @@
 """What the replay is in every framework."""
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence, Set
+from contextlib import AbstractContextManager
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,13 +13,14 @@ from numpy.typing import ArrayLike
 from gradparity.backends import registry
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.idioms import idiomatic
-from gradparity.shared.autodiff.operations import CALL
+from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.operations.arithmetic import POWER
 from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
+from gradparity.shared.autodiff.operations.piecewise import WHERE
 from gradparity.shared.autodiff.program import Node, Program, Values, find, substitute
 from gradparity.shared.tracing.batches import BatchTrace
 from gradparity.shared.training.adapter import Adapter
-from gradparity.shared.types import Array, Tensor
+from gradparity.shared.types import Array, Function, Tensor
 
 
 class Feed(NamedTuple):
@@ -25,6 +28,23 @@ class Feed(NamedTuple):
 
     make: Callable[[Values], Array]
     whole: Node | None = None  # the node, if the argument is just that, entry for entry
+
+
+class Recorded(NamedTuple):
+    """One line of what a framework recorded, and the step of the program that it belongs to."""
+
+    node: Node | None
+    is_backward: bool
+    text: str
+
+    @property
+    def is_ours(self) -> bool:
+        """Whether it is there for the replay's sake, and would not be if the loss were written in the framework."""
+        node = self.node
+        if node is None or node.op is INPUT:
+            return False
+        is_gathered = node.op is INDEX and not _is_a_slice(_valued(node.args[1], {}))
+        return is_gathered or node.op in (ASSIGN, WHERE) or not node.active or node.site is None
 
 
 class Replay(ABC):
@@ -68,8 +88,38 @@ class Replay(ABC):
         """Every varying node's value, and every active node's adjoint."""
 
     @abstractmethod
-    def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
-        """What the framework itself records for the forward pass and for the backward pass, a line each."""
+    def recording(self, params: Sequence[Tensor], label: Callable[[Node], str]) -> list[Recorded]:
+        """What the framework itself records, in the order in which it runs, with `label` for the values' names."""
+
+    def tangents(self, params: list[Tensor], direction: list[Tensor]) -> Values:
+        """Every active node's tangent, by the framework's forward mode."""
+        keys = [id(node) for node in self.program.nodes if node.active]
+
+        def values(w: list[Tensor]) -> list[Tensor]:
+            return list(map(self.forward(w).get, keys))
+
+        return self.by_node(dict(zip(keys, self._jvp(values, params, direction), strict=True)))
+
+    def _jvp(self, function: Function, params: list[Tensor], direction: list[Tensor]) -> list[Tensor]:
+        return self.adapter.jvp(function, params, direction)
+
+    def scoped(
+        self, params: Sequence[Tensor], scope: Callable[[str], AbstractContextManager[object]]
+    ) -> dict[int, Tensor]:
+        """`forward`, with each step inside a `scope` whose name `step_in` can find again."""
+        values = dict(zip(self._inputs, params, strict=True))
+        for number, (_, key, function, args, holder) in enumerate(self.steps):
+            with scope(f"step{number}"):
+                values[key] = self._result(function, args, holder, values)
+        return values
+
+    def step_in(self, name: str) -> Node | None:
+        found = re.search(r"step(\d+)", name)
+        return self.steps[int(found[1])][0] if found else None
+
+    def constants(self) -> Values:
+        """The tensor that stands for each array of the data."""
+        return self._operands
 
     def value_and_grad(self, params: list[Tensor], data: Sequence[Tensor] = ()) -> tuple[Tensor, Sequence[Tensor]]:
         return self.adapter.value_and_grad(lambda w: self.loss(w, data), params)
@@ -91,11 +141,15 @@ class Replay(ABC):
         values = dict(zip(self._inputs, params, strict=True))
         values.update(enumerate(data))
         for node, key, function, args, holder in self.steps:
-            value = function(*[_look_up(arg, values) for arg in args])
-            if holder is not None:
-                value = self._as_numpy_holds(value, holder)
+            value = self._result(function, args, holder, values)
             values[key] = value if visit is None else visit(node, value)
         return values
+
+    def _result(
+        self, function: Function, args: list[Any], holder: "_Holder | None", values: dict[int, Tensor]
+    ) -> Tensor:
+        value = function(*[_look_up(arg, values) for arg in args])
+        return value if holder is None else self._as_numpy_holds(value, holder)
 
     def loss(self, params: Sequence[Tensor], data: Sequence[Tensor] = ()) -> Tensor:
         output = self.forward(params, None, data)[self._output]
@@ -163,7 +217,7 @@ class Replay(ABC):
             written = self._operand(index, Feed(lambda known: np.asarray(source(known) >= 0)))
             return [written, self._operand(index, Feed(lambda known: np.asarray(np.maximum(source(known), 0))))]
         parts = _valued(index if type(index) is tuple else (index,), {})
-        if all(type(p) is int or p is None or p is ... or (type(p) is slice and (p.step or 1) > 0) for p in parts):
+        if _is_a_slice(parts):
             return parts
         return self._operand(index, Feed(lambda known: np.array(kernels.positions(x)[_valued(index, known)])))
 
@@ -210,6 +264,12 @@ class _Holder(NamedTuple):
     def of(cls, dtype: np.dtype[Any]) -> "_Holder":
         lowest = float(np.iinfo(dtype).min) if dtype.kind in "iu" else 0.0
         return cls(dtype.kind, lowest, 2.0 ** (8 * dtype.itemsize))
+
+
+def _is_a_slice(index: Any) -> bool:
+    """Whether every framework reads it as NumPy does."""
+    parts = index if type(index) is tuple else (index,)
+    return all(type(p) is int or p is None or p is ... or (type(p) is slice and (p.step or 1) > 0) for p in parts)
 
 
 def _valued(option: Any, known: Values) -> Any:

@@ -1,6 +1,8 @@
 """A traced program in JAX."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, ClassVar
 
 import jax
@@ -9,8 +11,9 @@ from jax import Array
 from jax.scipy import special
 
 from gradparity.backends.frameworks.jax_adapter import JaxAdapter
-from gradparity.backends.replay.base_replay import Replay
-from gradparity.shared.autodiff.program import Values
+from gradparity.backends.replay.base_replay import Recorded, Replay
+from gradparity.shared.autodiff.program import Node, Values
+from gradparity.shared.types import Function, Tensor
 
 
 def _expm(x: Array) -> Array:
@@ -49,19 +52,41 @@ class JaxReplay(Replay):
         grads, values = jax.jit(jax.grad(nudged, has_aux=True))(zeros)
         return self.by_node(values), self.by_node(grads)
 
-    def recording(self, params: Sequence[Array]) -> tuple[list[str], list[str]]:
-        jaxpr = jax.make_jaxpr(jax.value_and_grad(self.loss))(params).jaxpr
-        names: dict[int, str] = {}
+    def _jvp(self, function: Function, params: list[Array], direction: list[Array]) -> list[Tensor]:
+        return list(jax.jit(partial(self.adapter.jvp, function))(params, direction))  # eager, it compiles each step
+
+    def recording(self, params: Sequence[Array], label: Callable[[Node], str]) -> list[Recorded]:
+        nodes = [node for node, *_ in self.steps]
+
+        def loss(w: Sequence[Array]) -> tuple[Array, list[Array]]:
+            values = self.scoped(w, jax.named_scope)
+            return values[id(self.program.output)].reshape(()), [values[id(node)] for node in nodes]
+
+        closed = jax.make_jaxpr(jax.grad(loss, has_aux=True))(params)
+        jaxpr, given = closed.jaxpr, [label(node) for node in self.program.params]
+        data = {id(tensor): label(node) for node, tensor in self.constants().items()}
+        variables = [*jaxpr.constvars, *jaxpr.outvars, *jaxpr.invars]
+        known = [
+            *(data.get(id(c), "constant") for c in closed.consts),
+            *(f"d{name}" for name in given),
+            *map(label, nodes),
+            *given,
+        ]
+        names = dict(zip(map(id, variables), known, strict=True))
+        temporaries = itertools.count(1)
 
         def name(variable: Any) -> str:
-            return str(variable.val) if hasattr(variable, "val") else names.setdefault(id(variable), f"v{len(names)}")
+            if hasattr(variable, "val"):
+                return str(variable.val)
+            if id(variable) not in names:
+                names[id(variable)] = f"t{next(temporaries)}"
+            return names[id(variable)]
 
-        forward: list[str] = []
-        backward: list[str] = []
+        lines = []
         for equation in jaxpr.eqns:
-            inputs = " ".join(map(name, equation.invars))
+            inputs, scope = " ".join(map(name, equation.invars)), str(equation.source_info.name_stack)
             outputs = " ".join(f"{name(v)}:{v.aval.str_short(short_dtypes=True)}" for v in equation.outvars)
             called = f"[{equation.params['name']}]" if "name" in equation.params else ""
-            lines = backward if "transpose" in str(equation.source_info.name_stack) else forward
-            lines.append(f"{outputs} = {equation.primitive.name}{called} {inputs}")
-        return forward, backward
+            text = f"{outputs} = {equation.primitive.name}{called} {inputs}"
+            lines.append(Recorded(self.step_in(scope), "transpose" in scope, text))
+        return lines

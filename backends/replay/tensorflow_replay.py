@@ -1,13 +1,15 @@
 """A traced program in TensorFlow."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+import numpy as np
 import tensorflow as tf
 
 from gradparity.backends.frameworks.tensorflow_adapter import TensorFlowAdapter, graph_of
-from gradparity.backends.replay.base_replay import Replay
-from gradparity.shared.autodiff.program import Values
+from gradparity.backends.replay.base_replay import Recorded, Replay
+from gradparity.shared.autodiff.program import Node, Values
 from gradparity.shared.types import Tensor
 
 
@@ -74,16 +76,40 @@ class TensorFlowReplay(Replay):
         dense = {key: tf.convert_to_tensor(g) for key, g in grads.items() if g is not None}
         return self.by_node(values), self.by_node(dense)
 
-    def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
-        graph = graph_of(self.value_and_grad, [params], xla=False).graph
-        forward: list[str] = []
-        backward: list[str] = []
-        behind: set[str] = set()
+    def recording(self, params: Sequence[Tensor], label: Callable[[Node], str]) -> list[Recorded]:
+        names: dict[str, str] = {}  # by each tensor's name in the graph
+
+        def gradient(w: list[Tensor]) -> list[Tensor]:
+            with tf.GradientTape() as tape:
+                tape.watch(w)
+                values = self.scoped(w, tf.name_scope)
+            grads = tape.gradient(values[id(self.program.output)], w, unconnected_gradients="zero")
+            grads = [tf.convert_to_tensor(g) for g in grads]
+            names.update({g.name: f"d{label(node)}" for node, g in zip(self.program.params, grads, strict=True)})
+            for node in reversed(self.program.nodes):
+                if id(node) in values:
+                    names[values[id(node)].name] = label(node)
+            return grads
+
+        graph = graph_of(gradient, [params], xla=False).graph
+        data = {id(tensor): label(node) for node, tensor in self.constants().items()}
+        names |= {inside.name: data.get(id(outside), "constant") for outside, inside in graph.captures}
+        temporaries = itertools.count(1)
+
+        def name(tensor: Tensor) -> str:
+            if tensor.name not in names:
+                value = tf.get_static_value(tensor) if tensor.op.type == "Const" else None
+                is_small = value is not None and np.size(value) <= 4
+                names[tensor.name] = str(np.asarray(value).tolist()) if is_small else f"t{next(temporaries)}"
+            return names[tensor.name]
+
+        lines, behind = [], set()
         for op in graph.get_operations():
             # Sums of shares are made outside the gradient_tape/ scope, but they are fed from inside it.
             if op.name.startswith("gradient_tape/") or op.name == "ones" or any(t.op.name in behind for t in op.inputs):
                 behind.add(op.name)
             if op.type not in ("Const", "Placeholder", "Identity"):
-                line = f"{op.name} = {op.type}({', '.join(t.op.name for t in op.inputs)})"
-                (backward if op.name in behind else forward).append(line)
-        return forward, backward
+                inputs = ", ".join(map(name, op.inputs))
+                text = f"{', '.join(map(name, op.outputs))} = {op.type}({inputs})"
+                lines.append(Recorded(self.step_in(op.name), op.name in behind, text))
+        return lines

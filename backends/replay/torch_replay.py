@@ -1,14 +1,14 @@
 """A traced program in PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
 from gradparity.backends.frameworks.torch_adapter import TorchAdapter
-from gradparity.backends.replay.base_replay import Replay
-from gradparity.shared.autodiff.program import Values
+from gradparity.backends.replay.base_replay import Recorded, Replay
+from gradparity.shared.autodiff.program import Node, Values
 from gradparity.shared.types import Array
 
 
@@ -58,25 +58,44 @@ class TorchReplay(Replay):
         grads = torch.autograd.grad(values[id(self.program.output)].sum(), list(active.values()), allow_unused=True)
         return self.by_node(values), self.by_node(dict(zip(active, grads, strict=True)))
 
-    def recording(self, params: Sequence[Tensor]) -> tuple[list[str], list[str]]:
-        loss = self.forward([w.detach().requires_grad_() for w in params])[id(self.program.output)]
-        chain: list[Any] = [loss.grad_fn]
-        number = {loss.grad_fn: 0}
-        backward = []
-        for step in chain:  # it grows as we go
-            feeds = [after for after, _ in getattr(step, "next_functions", ()) if after is not None]
-            for after in feeds:
-                if after not in number:
-                    number[after] = len(chain)
-                    chain.append(after)
-            arrow = " -> " + ", ".join(f"#{number[after]}" for after in feeds) if feeds else ""
-            backward.append(f"#{number[step]} {type(step).__name__}{arrow}")
-        return [_made(step, number[step]) for step in reversed(chain) if hasattr(step, "_input_metadata")], backward
+    def recording(self, params: Sequence[Tensor], label: Callable[[Node], str]) -> list[Recorded]:
+        leaves = [w.detach().requires_grad_() for w in params]
+        owners: dict[Any, Node] = {}  # of each grad_fn
+        names: dict[Any, str] = {}
+
+        def claim(node: Node, value: Tensor) -> Tensor:
+            waiting: list[Any] = [value.grad_fn]
+            for step in waiting:  # it grows as we go
+                if step is None or step in owners:
+                    continue
+                if hasattr(step, "variable"):  # where a parameter's gradient gathers
+                    owners[step] = next(
+                        p for p, w in zip(self.program.params, leaves, strict=True) if w is step.variable
+                    )
+                    names[step] = label(owners[step])
+                else:
+                    owners[step] = node
+                    names[step] = label(node) if step is value.grad_fn else f"t{len(names)}"
+                    waiting += [after for after, _ in step.next_functions]
+            return value
+
+        reached = [self.forward(leaves, claim)[id(self.program.output)].grad_fn]
+        for step in reached:
+            reached += [
+                after for after, _ in getattr(step, "next_functions", ()) if after is not None and after not in reached
+            ]
+        # Autograd numbers each grad_fn as it makes it, and runs them from the highest number down.
+        made = sorted((step for step in owners if not hasattr(step, "variable")), key=lambda step: step._sequence_nr())
+        lines = [Recorded(owners[step], False, f"{names[step]}: {_made(step)}") for step in made]
+        for step in (step for step in reversed(made) if step in reached):
+            feeds = ", ".join(f"d{names[after]}" for after, _ in step.next_functions if after is not None)
+            lines.append(Recorded(owners[step], True, f"{type(step).__name__}: d{names[step]} -> {feeds}"))
+        gathering = [step for step in owners if hasattr(step, "variable") and step in reached]
+        return lines + [Recorded(owners[step], True, f"AccumulateGrad: {names[step]}.grad") for step in gathering]
 
 
-def _made(step: Any, number: int) -> str:
-    """What the forward pass left in one grad_fn: its result's shape, and the tensors kept for the way back."""
-    saved = [name.removeprefix("_raw_saved_") for name in dir(step) if name.startswith("_raw_saved_")]
-    result = "a parameter" if hasattr(step, "variable") else f"grad_fn={type(step).__name__}"
-    line = f"#{number} {tuple(step._input_metadata[0].shape)} {result}"
-    return f"{line}, saves {', '.join(saved)}" if saved else line
+def _made(step: Any) -> str:
+    """A grad_fn has a slot for each tensor that it might need, and fills those that it does."""
+    slots = [name.removeprefix("_raw_saved_") for name in dir(step) if name.startswith("_raw_saved_")]
+    saved = [slot for slot in slots if getattr(step, f"_saved_{slot}") is not None]
+    return f"grad_fn={type(step).__name__}" + (f", saves {', '.join(saved)}" if saved else "")

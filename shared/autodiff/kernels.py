@@ -137,6 +137,25 @@ def eigenvector_slopes(g: Any, vectors: Any, x: Any) -> Any:
     return basis @ ((turns - turns.mT) / np.where(gaps == 0, np.inf, 2 * gaps)) @ basis.mT
 
 
+def cholesky_tangent(g: Any, factor: Any) -> Any:
+    """How the factor moves when the symmetric matrix factor @ factor.T moves by g."""
+    inner = np.linalg.solve(factor, np.linalg.solve(factor, g).mT)
+    return factor @ (np.tril(inner) + np.tril(inner, -1)) / 2
+
+
+def eigenvalue_tangent(g: Any, x: Any) -> Any:
+    """An eigenvalue with the eigenvector v moves by v @ g @ v."""
+    vectors = np.linalg.eigh(x)[1]
+    return np.sum(vectors * (g @ vectors), axis=-2)
+
+
+def eigenvector_tangent(g: Any, vectors: Any, x: Any) -> Any:
+    eigenvalues, basis = np.linalg.eigh(x)
+    basis = np.where(np.isnan(vectors), basis, vectors)
+    gaps = np.expand_dims(eigenvalues, -2) - np.expand_dims(eigenvalues, -1)
+    return np.where(np.isnan(vectors), np.nan, basis @ (basis.mT @ g @ basis / np.where(gaps == 0, np.inf, gaps)))
+
+
 def numpy_eigenvectors(x: Any, triangle_read: Any) -> Any:
     return np.linalg.eigh(x, triangle_read)[1]
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.shared.autodiff import kernels
+from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.types import Function
 
 
@@ -25,6 +26,10 @@ class Operation:
     backward: tuple[str, ...] = ()  # one rule for each leading argument; none if the result has no slope
     tex: str = ""  # the rules as mathematics
     noun: str = ""  # what to call a result that the user did not name, if not `name`
+
+    # For forward mode: how the result moves when one argument moves by g. Neither is needed if it is elementwise.
+    linear: bool = False  # in its first argument, so that it moves as the operation on g
+    tangents: tuple[str, ...] = ()
 
     # A framework reads `forward` with its own modules in place of NumPy's and SciPy's, unless one of these is given.
     frameworks: str = ""
@@ -62,6 +67,17 @@ class Operation:
     @cached_property
     def rules(self) -> list[Function]:
         return [self._function(rule, first="g, out, ") for rule in self.backward]
+
+    @cached_property
+    def tangent_sources(self) -> tuple[str, ...]:
+        """Entry by entry, a slope is one number, which multiplies g in either direction."""
+        if self.linear:
+            return (filled(self.forward, {"x": "g"}),)
+        return self.backward if self.elementwise else self.tangents
+
+    @cached_property
+    def tangent_rules(self) -> list[Function]:
+        return [self._function(rule, first="g, out, ") for rule in self.tangent_sources]
 
     @cached_property
     def at_kink(self) -> Function:

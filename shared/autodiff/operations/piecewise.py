@@ -22,7 +22,8 @@ WHERE = Operation("where", "x, y, condition", "np.where(condition, x, y)",
 NAN_TO_NUM = Operation("nan_to_num", "x, nan, posinf, neginf",
                        "np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)",
                        ("np.where(np.isfinite(x), g, 0)",), r"\bar x = \bar u \, [x \text{ is finite}]",
-                       tensorflow="nan_to_num(x, nan, posinf, neginf)", finds_gaps=True)
+                       tensorflow="nan_to_num(x, nan, posinf, neginf)", finds_gaps=True,
+                       tangents=("np.where(np.isfinite(x), g, 0)",))
 
 # Steps are flat, so nothing flows back through them. In a framework, true and false are 1.0 and 0.0.
 LESS = binary("less", "x < y", kink="x == y", fork=True)

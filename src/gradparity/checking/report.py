@@ -55,6 +55,7 @@ class Report:
     wrt: tuple[str, ...] = ()
     upstream: Any = None  # that a wrong backward pass was given
     fix: Fix | None = None
+    steps: tuple[tuple[int, str], ...] = ()  # for `explain`: the steps of the trace that the faulty line is about
 
     @property
     def ok(self) -> bool:
@@ -80,7 +81,8 @@ class Report:
         public = ("kind", "param", "factor", "message", "place", "line")
         causes = [{name: getattr(cause, name) for name in public} for cause in self.causes]
         fix = self.fix and {"line": self.fix.line, "diff": self.fix.diff, "source": self.fix.source}
-        return dict(plain({**vars(self), "ok": self.ok, "causes": causes, "fix": fix}))
+        fields = {name: value for name, value in vars(self).items() if name != "steps"}
+        return dict(plain({**fields, "ok": self.ok, "causes": causes, "fix": fix}))
 
     def __repr__(self) -> str:
         fix = [*(line.expandtabs(4) for line in self.fix.changed), self.fix.outcome] if self.fix else []

@@ -17,6 +17,7 @@ from gradparity.checking.repair.gauge import Gauge, failing
 from gradparity.checking.repair.quantities import Truths
 from gradparity.checking.repair.search import Budget, Search, Slip
 from gradparity.checking.repair.source import Edit
+from gradparity.checking.repair.steps_at_fault import steps_at_fault
 from gradparity.checking.repair.workshop import Workshop
 from gradparity.checking.second_order import subject_of
 from gradparity.checking.subject import Subject
@@ -52,6 +53,7 @@ def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool, wh
         with ExitStack() as held:
             mender = _Mender(found, sandbox, held, Budget(seconds))
             slips = mender.search.lines()
+            report.steps = steps_at_fault(mender.search.located, mender.truths)
             mended = mender.fixes() if edits else None
             if mended is not None:
                 slips, passed = mended[0], mended[1] if whole is None else mender.judged(whole, mended[0])

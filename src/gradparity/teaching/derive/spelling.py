@@ -11,8 +11,9 @@ import numpy as np
 
 from gradparity.shared.autodiff import kernels
 from gradparity.shared.autodiff.operations import CALL, OPERATIONS, Operation
-from gradparity.shared.autodiff.program import Node
-from gradparity.shared.autodiff.splicing import filled, folded
+from gradparity.shared.autodiff.operations.moving import INDEX
+from gradparity.shared.autodiff.program import Node, arguments
+from gradparity.shared.autodiff.splicing import filled, folded, summed_to
 from gradparity.shared.types import Array
 from gradparity.teaching.derive.copied import HELPERS, IMPORTS
 
@@ -24,8 +25,11 @@ PLAIN = (bool, int, float, str, type(None))
 class Names:
     """Hands out valid identifiers, each once."""
 
-    def __init__(self, reserved: tuple[str, ...] = ()) -> None:
-        self.taken = {"gradient", *IMPORTS, *HELPERS, *keyword.kwlist, *dir(builtins), *reserved}
+    def __init__(self, reserved: tuple[str, ...] = (), only_keywords: bool = False) -> None:
+        """A page runs nothing, so there a user's name may be that of a helper or a builtin."""
+        self.taken = {*keyword.kwlist, *reserved}
+        if not only_keywords:
+            self.taken |= {"gradient", *IMPORTS, *HELPERS, *dir(builtins)}
 
     def fresh(self, wish: str) -> str:
         base = "".join(c if f"_{c}".isidentifier() else " " for c in unicodedata.normalize("NFKC", wish))
@@ -158,6 +162,53 @@ def expression(node: Node, spell: Spell) -> str:
 def backward(rule: str, names: Mapping[str, str], g: str, out: str, item: int | None = None) -> str:
     """One argument's share of the slope `g`. If that argument is a list of arrays, `item` picks one of them."""
     return folded(filled(rule if item is None else f"({rule})[{item}]", {**names, "g": g, "out": out}))
+
+
+def shares(node: Node, label: Spell, g: str, out: str) -> list[str]:
+    """For each argument that has a slope, a statement that adds its share. They hold for the traced shapes."""
+    names, lines = operands(node, lambda part: f"({label(part)})"), []
+    for arg, rule in zip(node.args, node.op.backward, strict=False):
+        for item, part in enumerate(arg) if type(arg) is list else [(None, arg)]:
+            if type(part) is not Node or not part.active:
+                continue
+            if node.op is INDEX:
+                target = tidied(f"d{label(part)}[{names['index']}]")
+                is_repeated = (
+                    np.max(node.op.rules[0](np.ones(np.shape(node.value)), None, *arguments(node, {})), initial=0) > 1
+                )
+                lines.append(
+                    tidied(f"np.add.at(d{label(part)}, {names['index']}, {g})") if is_repeated else f"{target} += {g}"
+                )
+                continue
+            share = backward(_without_helpers(rule, node), names, g, out, item)
+            if node.op.elementwise:
+                share = summed_to(share, np.shape(node.value), np.shape(part.value))
+            lines.append(f"d{label(part)} += {share}")
+    return lines
+
+
+def _without_helpers(rule: str, node: Node) -> str:
+    """A reduction's rule, for a statement whose += does the spreading."""
+    if not (node.op.reduces and np.size(node.value)):
+        return rule
+    x, axis, keepdims = arguments(node, {})
+    lines_up = keepdims or axis in (None, 0) or not np.ndim(node.value)
+    template = "{}" if lines_up else "np.expand_dims({}, axis)"
+    if not lines_up and np.ndim(x) == 2:
+        template = "{}[:, None]"
+    if node.op.kink and not node.op.at_kink(node.value, x, axis, keepdims):
+        rule = rule.replace("winners(x, out, axis)", "(x == spread(out, x, axis))")
+    rule = rule.replace("(np.size(x) / np.size(out))", str(np.size(x) // np.size(node.value)))
+    return re.sub(r"spread\((g|out), x, axis\)", lambda match: template.format(match[1]), rule)
+
+
+def tangent(node: Node, label: Spell) -> str:
+    """The statement that gives the node's tangent, with t_x for that of x. Nothing, if it joins a list."""
+    names, parts = operands(node, lambda part: f"({label(part)})"), []
+    for arg, rule in zip(node.args, node.op.tangent_sources, strict=False):
+        if type(arg) is Node and arg.active:
+            parts.append(f"({backward(_without_helpers(rule, node), names, f't_{label(arg)}', label(node))})")
+    return f"t_{label(node)} = {tidied(' + '.join(parts))}" if parts else ""
 
 
 def off_kink(node: Node, spell: Spell) -> str:

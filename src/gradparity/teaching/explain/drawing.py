@@ -32,6 +32,9 @@ def draw(boxes: list[Box]) -> Drawing:
         extra = max(0, len(inputs) - 1) * (HEIGHT + 8)
         top[box] = y + extra // 2
         y += ROW + extra
+    for box in boxes:
+        if box not in top:  # a parameter that no step uses
+            top[box], y = y, y + ROW
     arrows = []
     for row, box in enumerate(operations):
         for source in box.sources:

@@ -3,6 +3,7 @@
 import ast
 import html
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import resources
@@ -12,15 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.backends.replay.base_replay import replay
+from gradparity.backends.replay.base_replay import Recorded
 from gradparity.checking.check import check
 from gradparity.checking.oracles import witnesses
 from gradparity.checking.oracles.exact import unflatten
-from gradparity.checking.reading import reading
-from gradparity.checking.report import Cause, Report
+from gradparity.checking.reading import Reading, reading
+from gradparity.checking.report import Report
+from gradparity.checking.second_order import subject_of
 from gradparity.comparing.yardsticks import random_params
 from gradparity.pages.render import render
-from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.program import Node, Program, Values
 from gradparity.shared.data.built_in import example_for, load_dataset
 from gradparity.shared.data.splitting import standardize
 from gradparity.shared.errors import InputError
@@ -30,16 +32,16 @@ from gradparity.shared.models.model import first_argument
 from gradparity.shared.models.objectives import objective_of
 from gradparity.shared.models.problem import Problem
 from gradparity.shared.models.users_problem import UsersProblem
-from gradparity.shared.text import printable
-from gradparity.shared.types import Function
+from gradparity.shared.text import entry_name, printable
+from gradparity.shared.types import Array, Function
 from gradparity.teaching.explain import drawing
-from gradparity.teaching.explain.walk import Box, Walk
+from gradparity.teaching.explain.shown import NUMPY
+from gradparity.teaching.explain.walk import BACKWARD, Step, Walk
+from gradparity.teaching.explain.witnessed import TITLES, Witnessed
 from gradparity.usercode import calls
+from gradparity.usercode.claim import GRADIENT
 from gradparity.usercode.inference.stated import Stated
-
-TITLES = {"numpy": "NumPy", "torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow"}
-MAX_REPLAYED = 1500  # operations; compiling more would take the frameworks minutes
-MAX_RECORDED = 150  # lines of each recording that are shown
+from gradparity.usercode.layout import Layout
 
 
 @dataclass(repr=False)
@@ -48,15 +50,51 @@ class Explanation:
 
     title: str
     walk: Walk
-    recordings: dict[str, tuple[list[str], list[str]]]
+    steps: list[Step]
+    seen: Witnessed
     notes: list[str] = field(default_factory=list)
     report: Report | None = None
     model: Head | None = None
 
     def html(self) -> str:
         sources = {TITLES[name]: _lesson_source(name, self.model) for name in TITLES} if self.model else {}
-        graph = drawing.draw(self.walk.boxes)
-        return render("explain.html", **vars(self), drawing=graph, sources=sources, box_height=drawing.HEIGHT)
+        numbered = list(enumerate(self.steps, 1))
+        number_of = {(step.box, step.direction == BACKWARD): number for number, step in numbered}
+        recordings: dict[str, list[tuple[int, Recorded]]] = {}
+        lines_of: dict[int, dict[str, list[Recorded]]] = defaultdict(lambda: defaultdict(list))
+        for name, lines in self.seen.recordings.items():
+            boxes = [self.walk.box_of.get(line.node) if line.node else None for line in lines]
+            numbers = [box and number_of.get((box, line.is_backward)) for box, line in zip(boxes, lines, strict=True)]
+            recordings[name] = [(number or 0, line) for number, line in zip(numbers, lines, strict=True)]
+            for number, line in recordings[name]:
+                lines_of[number][name].append(line)
+        return render(
+            "explain.html",
+            **vars(self),
+            blamed=[number for number, step in numbered if _is_blamed(step)],
+            recordings=recordings,
+            lines_of=lines_of,
+            forward_mode=self._forward_mode(),
+            drawing=drawing.draw(self.walk.boxes),
+            sources=sources,
+            box_height=drawing.HEIGHT,
+        )
+
+    def _forward_mode(self) -> list[str]:
+        seen, program = self.seen, self.walk.program
+        entry = entry_name(self.walk.label(seen.steepest), seen.entry)
+        slope = float(np.sum(seen.tangents[NUMPY][program.output]))
+        count = sum(np.size(node.value) for node in program.params)
+        kept = sum(np.size(node.value) for node in program.varying if node.active)
+        return [
+            f"Forward mode asks how fast each value moves when the parameters move one way. Here only {entry} moves, "
+            "at speed 1. Each value's speed, its tangent t_, is worked out along with the value; on the page, tick "
+            f"Forward mode to see them. The loss's tangent is {slope + 0:.4g}, which is d{entry}: one entry of the gradient.",
+            f"So forward mode takes one pass for each entry, which makes {count:,} here. Reverse mode asks how one result "
+            "moves with every value, so its one backward pass gives all the entries. Its price is memory: it keeps the "
+            f"forward pass's values, up to {kept:,} numbers here, where forward mode can drop each after its last use. "
+            "With many results and few parameters, forward mode is the cheaper.",
+        ]
 
     def save(self, path: str | PathLike[str]) -> None:
         write_whole(Path(path), self.html())
@@ -71,22 +109,22 @@ class Explanation:
         lines = [self.title, *self.notes]
         if self.report is not None:
             lines.append(str(self.report))
-        for number, step in enumerate(self.walk.steps, 1):
-            lines += ["", f"{number}. {step.direction}: {_heading(step.box)}"]
-            lines += [f"     {formula}" for formula in step.formulas]
-            for caption, oracles in step.shown.items():
-                lines.append(f"   {caption}")
-                lines += ["   " + "".join(f"{cell:>12}" for cell in row) for row in oracles["NumPy"].rows]
-                gaps = [f"{name} {found.gap:.0e}" for name, found in oracles.items() if name != "NumPy"]
+        for number, step in enumerate(self.steps, 1):
+            heading = f"{number}. {step.direction}: {step.name}".rstrip(": ")
+            heading += f"  ({step.place})" if step.place else ""
+            lines += ["", f"{heading}  <-- BLAMED" if _is_blamed(step) else heading]
+            lines += [f"   {remark}" for remark in step.remarks] + [f"     {formula}" for formula in step.formulas]
+            for value in (*step.reads[: step.direction == BACKWARD], *step.gives):
+                lines.append(f"   {value.caption}")
+                lines += ["   " + "".join(f"{cell:>12}" for cell in row) for row in value.by[NUMPY].rows]
+                gaps = [f"{name}: {found.comparison}" for name, found in value.by.items() if name != NUMPY]
                 if gaps:
-                    lines.append(f"   largest gap from NumPy: {', '.join(gaps)}")
-        return printable("\n".join(lines))
+                    lines.append(f"   {'; '.join(gaps)}")
+        return printable("\n".join([*lines, "", *self._forward_mode()]))
 
 
-def _heading(box: Box) -> str:
-    turns = f", first of {box.turns} turns" if box.turns > 1 else ""
-    heading = box.name if box.is_input else f"{box.name}  ({box.node.place}{turns})"
-    return f"{heading}  <-- BLAMED" if box.blamed else heading
+def _is_blamed(step: Step) -> bool:
+    return step.direction == BACKWARD and step.box is not None and step.box.is_blamed
 
 
 def explain(
@@ -141,47 +179,52 @@ def _explain(
     loss: Function, grad: Any, args: Sequence[object], kwargs: dict[str, Any], stated: Stated, frameworks: list[str]
 ) -> Explanation:
     with reading(loss, grad, args, kwargs, stated) as read:
-        program, title = read.program, calls.title(read.claim.function.function)
-        params = unflatten(program, read.objective.x)
-        values = {"NumPy": program.traced_values()}
-        adjoints = {"NumPy": reverse.adjoints(program, values["NumPy"], keep=True)}
-        recordings, notes = {}, []
-        if frameworks and len(program.varying) > MAX_REPLAYED:
-            frameworks = []
-            notes.append(f"The frameworks are left out, as the loss runs over {MAX_REPLAYED:,} operations.")
-        for name in frameworks:
-            try:
-                built = replay(name, program)
-                with built.adapter.scope():
-                    values[TITLES[name]], adjoints[TITLES[name]] = built.adjoints(built.tensors(params))
-                    forward, backward = map(_shortened, built.recording(built.tensors(params)))
-                recordings[TITLES[name]] = forward, backward
-            except Exception as error:  # each framework has its own kinds, and the lesson goes on without it
-                reason = str(error).partition("\n")[0]
-                notes.append(f"{TITLES[name]} is left out: {reason}")
-        if any(program.kinks(values["NumPy"])):
+        has_gradient = read.has_gradient  # the check needs the user's code to itself, so this is closed again
+    report = check(loss, grad, *args, **vars(stated), **kwargs) if has_gradient else None
+    with reading(loss, grad, args, kwargs, stated) as read, np.errstate(all="ignore"):
+        program, x, notes = read.program, read.objective.x, []
+        if report is not None and report.point is not None and not np.array_equal(_flat(report.point), x):
+            x = _flat(report.point)
+            program = read.objective.trace(x)
+            notes.append(
+                "The mistake is hidden at your point. So every number here is from another, where it shows: "
+                "the point in step 1."
+            )
+        walk, seen = Walk.of(program), Witnessed(program)
+        seen.ask(frameworks, walk.label)
+        if any(program.kinks(seen.values[NUMPY])):
             notes.append("This point is on a kink, where each framework follows its own convention.")
-        walk = Walk(program, values, adjoints)
-    report = check(loss, grad, *args, fix=False, **vars(stated), **kwargs) if read.has_gradient else None
-    if report is not None:
-        for cause in report.causes:
-            for box in _blamed(walk.boxes, cause):
-                box.blamed = cause.message
-    return Explanation(f"The gradient of {title}", walk, recordings, notes, report)
+        steps = walk.steps(seen.values, seen.adjoints, seen.tangents, _given(read, program, x))
+        title = calls.title(read.claim.function.function)
+    for node in _blamed(program, report) if report is not None else ():
+        walk.box_of[node].is_blamed = True
+    return Explanation(f"The gradient of {title}", walk, steps, seen, notes + seen.notes, report)
 
 
-def _blamed(boxes: list[Box], cause: Cause) -> list[Box]:
-    """The last box of the expression that the cause names, or else its parameter's."""
-    for box in reversed(boxes):
-        site = box.node.site
-        if site and (site.code, site.offset) == cause.operation:
-            return [box]
-    return [box for box in boxes if box.node.name == cause.param]
+def _flat(point: object) -> Array:
+    return Layout({"point": point}).x
 
 
-def _shortened(lines: list[str]) -> list[str]:
-    hidden = len(lines) - MAX_RECORDED
-    return [*lines[:MAX_RECORDED], f"... and {hidden:,} more"] if hidden > 0 else lines
+def _given(read: Reading, program: Program, x: Array) -> Values:
+    """The user's own gradient at `x`, for each parameter that it has a fitting one for."""
+    if not read.has_gradient or read.claim.kind is not GRADIENT or read.claim.domain:
+        return {}
+    subject = subject_of(read.claim, read.objective.sandbox, seed=0)
+    given = subject.gradient(x)
+    if given.error is not None or given.misshapen:
+        return {}
+    return dict(zip(program.params, unflatten(program, given.flat), strict=True))
+
+
+def _blamed(program: Program, report: Report) -> list[Node]:
+    """The steps that the faulty line differentiates. With no line, the operation that the fit names."""
+    steps = program.varying
+    found = [steps[i] for i, name in report.steps if i < len(steps) and steps[i].op.name == name]
+    for cause in () if found else report.causes:
+        named = [node for node in steps if node.site and (node.site.code, node.site.offset) == cause.operation]
+        if len({node.site for node in named}) == 1:  # a helper that is called from two places leaves it in doubt
+            found += [node for node in named if node.op is named[-1].op]
+    return found
 
 
 def _lesson_source(backend: str, model: Head) -> str:

@@ -1,77 +1,76 @@
-"""A traced loss as steps to show: forward through its operations, and then back."""
+"""A traced loss as steps to show: its inputs, forward through its operations, and then back.
+
+Each step shows the values that its formulas read, so every number follows from numbers that are on the page.
+"""
 
 import linecache
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from gradparity.shared.autodiff.operations import CALL, INPUT, OPERATIONS
-from gradparity.shared.autodiff.program import Node, Program, Values, ancestors, find
-from gradparity.shared.autodiff.splicing import summed_to
-from gradparity.shared.errors import InputError
-from gradparity.shared.types import Tensor
+from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff.operations import CALL, INPUT, fused
+from gradparity.shared.autodiff.program import Node, Program, Values, arguments, find
+from gradparity.shared.autodiff.splicing import names_in
+from gradparity.shared.sites import Site
+from gradparity.shared.text import listed
 from gradparity.teaching.derive import spelling
+from gradparity.teaching.explain.grouping import IDIOM, KNOWN, OURS, PLAIN, SKIPPED, Group, grouped
+from gradparity.teaching.explain.labels import Labels
+from gradparity.teaching.explain.shown import NUMPY, Shown, shape_text, shown
 
-MAX_OPERAND = 200  # characters of one argument in a formula
-MAX_BOXES = 250  # after loops are folded
-CORNER = 4  # rows and columns of an array that are shown
-DISTINCT_IN_ONE_CALL = 6  # np.var makes several operations on one line; a builtin sum makes as many as it has terms
+INPUTS, FORWARD, BACKWARD = "inputs", "forward", "backward"
+MOST_SHOWN = 8  # values that go into one step, or come out of it
+MOST_GIVEN = 60  # inputs at the start, and gradients at the end
+ByOracle = Mapping[str, Values]  # NumPy comes first
 
 
 @dataclass(eq=False)
 class Box:
-    """One input or operation in the graph. For an operation in a loop, `node` is its first turn."""
+    """One input or step in the graph."""
 
     number: int
-    node: Node
     name: str
-    turns: int = 1
+    about: str
+    is_input: bool
+    is_sloped: bool
     sources: list["Box"] = field(default_factory=list)
-    blamed: str = ""
-
-    @property
-    def is_input(self) -> bool:
-        return not self.node.varies or self.node.op is INPUT
-
-    @property
-    def shape(self) -> str:
-        return "\N{MULTIPLICATION SIGN}".join(map(str, np.shape(self.node.value))) or "number"
+    is_blamed: bool = False
 
 
-@dataclass(frozen=True)
-class Numbers:
-    """One oracle's view of a value: a corner of it as text, and how far all of it is from NumPy's."""
-
-    rows: list[list[str]]
-    gap: float
-
-
-def _numbers(value: Tensor, reference: Tensor) -> Numbers:
-    array = np.asarray(value, float)
-    gap = float(np.abs(array - np.asarray(reference, float)).max(initial=0))
-    table = array.reshape(-1, array.shape[-1]) if array.ndim > 1 and array.size else array.reshape(-1, 1)
-    rows = [[f"{entry + 0:.4g}" for entry in row[:CORNER]] for row in table[:CORNER]]
-    if table.shape[1] > CORNER:
-        rows = [[*row, "\N{MIDLINE HORIZONTAL ELLIPSIS}"] for row in rows]
-    if len(table) > CORNER:
-        rows.append(["\N{VERTICAL ELLIPSIS}"] * len(rows[0]))
-    return Numbers(rows, gap)
-
-
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Step:
-    direction: str  # forward or backward
-    box: Box
-    legend: str
-    shown: dict[str, dict[str, Numbers]]  # caption -> oracle -> numbers
-    formulas: list[str] = field(default_factory=list)
+    direction: str
+    name: str
+    box: Box | None = None
+    group: Group | None = None
+    remarks: list[str] = field(default_factory=list)
     tex: str = ""
+    legend: str = ""
+    formulas: list[str] = field(default_factory=list)
+    reads: list[Shown] = field(default_factory=list)
+    gives: list[Shown] = field(default_factory=list)
+    tangent_formula: str = ""
+    tangents: list[Shown] = field(default_factory=list)
+    inside: list["Step"] = field(default_factory=list)
+
+    @property
+    def site(self) -> Site | None:
+        return self.group.last.site if self.group and self.group.kind != SKIPPED else None
+
+    @property
+    def place(self) -> str:
+        if self.site is None or self.group is None:
+            return ""
+        called = f", called from {self.site.caller.place}" if self.site.caller else ""
+        turn = f"; turn {self.group.turn} of {self.group.turns}" if self.group.turns > 1 else ""
+        return self.site.place + called + turn
 
     @property
     def line(self) -> tuple[str, ...]:
         """The source line: before, at and after the expression."""
-        site = self.box.node.site
+        site = self.site
         if site is None:
             return "", "", ""
         first, last, start, end = site.span
@@ -84,92 +83,210 @@ class Step:
 
 
 class Walk:
-    def __init__(self, program: Program, values: Mapping[str, Values], adjoints: Mapping[str, Values]) -> None:
-        """`values` and `adjoints` are by oracle, NumPy first."""
-        self.values, self.adjoints = values, adjoints
-        self.box_of: dict[Node, Box] = {}
+    def __init__(self, program: Program, groups: list[Group], label: Labels) -> None:
+        self.program, self.groups, self.label = program, groups, label
         self.boxes: list[Box] = []
-        self._fold(program)
-        operations = [box for box in self.boxes if not box.is_input]
-        flowing = [box for box in operations if box.node in adjoints["NumPy"]]
-        parameters = [box for box in self.boxes if box.node in program.params and box.node in adjoints["NumPy"]]
-        self.steps = [self._forward(box) for box in operations]
-        self.steps += [self._backward(box) for box in reversed(flowing)]
-        self.steps += [self._arrival(box) for box in parameters]
+        self.box_of: dict[Node, Box] = {}
+        self._tested = {
+            branch.args[0]: branch for branch in program.branches if branch.op is CALL and branch.value is None
+        }
+        for node in program.params:
+            self._input_box(node)
+        for group in groups:
+            sources = [self.box_of.get(node) or self._input_box(node) for node in self._operands(group)]
+            about = f"{self._what(group)} · {shape_text(np.shape(group.last.value))}"
+            box = Box(len(self.boxes), self._name(group), about, False, group.last.active, list(dict.fromkeys(sources)))
+            self.boxes.append(box)
+            self.box_of |= dict.fromkeys(group.nodes, box)
 
-    def _fold(self, program: Program) -> None:
-        """Give each node a box. All the turns of a loop share the boxes of the first."""
-        shown = ancestors([program.output], lambda node: node.varies)
-        nodes = [node for node in program.nodes if node in shown]
-        names = spelling.Names()
-        by_key: dict[object, Box] = {}
-        run = 0  # how many nodes just before this one came from the same expression
-        for before, node, after in zip([None, *nodes], nodes, [*nodes[1:], None], strict=False):
-            if not node.varies and not node.name and np.ndim(node.value) == 0:
-                continue  # a plain number is written into the formula
-            run = run + 1 if before is not None and before.site == node.site else 0
-            key = (node.name or id(node)) if node.op is INPUT else (node.key, min(run, DISTINCT_IN_ONE_CALL))
-            if key not in by_key:
-                usual = "loss" if node is program.output else _noun(node)
-                name = names.fresh(node.name or spelling.users_name(node, after) or usual)
-                by_key[key] = Box(len(self.boxes), node, name)
-                self.boxes.append(by_key[key])
-            elif node.op is not INPUT:
-                by_key[key].turns += 1
-            box = self.box_of[node] = by_key[key]
-            for parent in find(node.args, Node) if node.varies else ():
-                source = self.box_of.get(parent)
-                if source and source is not box and source not in box.sources:
-                    box.sources.append(source)
-        if len(self.boxes) > MAX_BOXES:
-            raise InputError(f"The loss has {len(self.boxes)} distinct steps, and a page shows at most {MAX_BOXES}.")
+    @classmethod
+    def of(cls, program: Program) -> "Walk":
+        groups = grouped(program)
+        return cls(program, groups, Labels(program, groups))
 
-    def _spell(self, node: Node) -> str:
-        return self.box_of[node].name if node in self.box_of else spelling.literal(node.value)
+    def _input_box(self, node: Node) -> Box:
+        box = self.box_of[node] = Box(
+            len(self.boxes), self.label(node), shape_text(np.shape(node.value)), True, node.active
+        )
+        self.boxes.append(box)
+        return box
 
-    def _operands(self, node: Node) -> dict[str, str]:
-        operands = spelling.operands(node, self._spell)
-        return {name: text if len(text) < MAX_OPERAND else "..." for name, text in operands.items()}
+    def _operands(self, group: Group) -> list[Node]:
+        """What goes into it. A plain number is written into the formula, and a call's own helpers are not shown."""
+        nodes = find(group.known.args, Node) if group.known else group.inputs
+        if not (group.opens or group.kind == PLAIN):
+            nodes = [node for node in nodes if node.varies or self.label.has_name(node)]
+        is_shown = [isinstance(node.value, np.ndarray | np.generic | int | float) for node in nodes]
+        nodes = [node for node, is_a_value in zip(nodes, is_shown, strict=True) if is_a_value]
+        found = [node for node in nodes if node.varies or np.ndim(node.value) or self.label.has_name(node)]
+        return list(dict.fromkeys(found))[:MOST_SHOWN]
 
-    def _compare(self, table: Mapping[str, Values], node: Node) -> dict[str, Numbers]:
-        return {name: _numbers(found[node], table["NumPy"][node]) for name, found in table.items() if node in found}
+    def _name(self, group: Group) -> str:
+        return "more turns" if group.kind == SKIPPED else listed([self.label(node) for node in group.outputs], 3)
 
-    def _forward(self, box: Box) -> Step:
-        node = box.node
-        if node.op is CALL:
-            right = node.site.text if node.site else ""
+    def _what(self, group: Group) -> str:
+        if group.known:
+            return KNOWN[group.known.op]
+        return (
+            group.last.op.name
+            if group.kind == PLAIN
+            else f"{len(group.nodes)} steps"
+            if group.kind == SKIPPED
+            else "call"
+        )
+
+    def steps(self, values: ByOracle, adjoints: ByOracle, tangents: ByOracle, given: Values) -> list[Step]:
+        """`given` has what the user's own gradient makes of each parameter."""
+        self.values, self.adjoints, self.tangents = values, adjoints, tangents
+        steps = [self._inputs(), *map(self._forward, self.groups)]
+        output = self.program.output
+        arrived: Values = {output: np.ones_like(output.value, float)}
+        for group in reversed(self.groups):
+            if any(node in arrived for node in group.outputs):
+                steps.append(self._backward(group, arrived))
+        for node in self.program.params[:MOST_GIVEN]:
+            steps.append(self._arrival(node, node in arrived, given))
+        return steps
+
+    def _compared(self, table: ByOracle, node: Node, name: str, remark: str = "") -> Shown:
+        others = {who: found[node] for who, found in table.items() if who != NUMPY and node in found}
+        return shown(name, table[NUMPY][node], remark, others)
+
+    def _plainly(self, nodes: Iterable[Node]) -> list[Shown]:
+        return [shown(self.label(node), node.value) for node in nodes]
+
+    def _inputs(self) -> Step:
+        data = {
+            self.label(node): node for node in self.program.nodes if node.op is INPUT and node.name and not node.varies
+        }
+        step = Step(INPUTS, "")
+        step.gives = [shown(self.label(node), node.value, "a parameter") for node in self.program.params]
+        step.gives += [shown(name, node.value, "data") for name, node in data.items()]
+        if len(step.gives) > MOST_GIVEN:
+            step.remarks.append(f"These are the first {MOST_GIVEN} of {len(step.gives):,}.")
+            del step.gives[MOST_GIVEN:]
+        moved = [node for node in self.program.params if np.any(self.tangents[NUMPY][node])]
+        step.tangents = [shown(f"t_{self.label(node)}", self.tangents[NUMPY][node], "the direction") for node in moved]
+        return step
+
+    def _forward(self, group: Group) -> Step:
+        step = Step(
+            FORWARD, self._name(group), self.box_of[group.last], group, reads=self._plainly(self._operands(group))
+        )
+        node, outputs = group.known or group.last, group.outputs[-MOST_SHOWN:]
+        step.gives = [self._compared(self.values, output, self.label(output)) for output in outputs]
+        moving = [output for output in outputs if output in self.tangents[NUMPY]]
+        step.tangents = [self._compared(self.tangents, output, f"t_{self.label(output)}") for output in moving]
+        if group.kind in (PLAIN, IDIOM) and node.op is not CALL:
+            source = spelling.expression(node, self.label.operand)
+            step.formulas = [f"{step.name} = {spelling.tidied(f'-({source})') if group.is_negated else source}"]
+            if group.kind == PLAIN and moving:
+                step.tangent_formula = spelling.tangent(node, self.label)
+        elif group.kind == SKIPPED:
+            places = listed(list(dict.fromkeys(each.place for each in group.nodes)), 4)
+            step.remarks.append(
+                f"The middle turns of a long loop ({places}) are taken together: {len(group.nodes):,} operations. "
+                f"Shown are up to {MOST_SHOWN} of the values that go in, and of those that come out."
+            )
+        elif group.kind == OURS:
+            step.remarks.append(self._why_ours(group))
+        elif node.site is not None:
+            step.formulas = [f"{step.name} = {node.site.text}"]
+        for tested in (each for each in group.outputs if each in self._tested):
+            step.remarks.append(
+                f"Python looked at this value ({self._tested[tested].place}), found {self._outcome(tested)}, and chose its "
+                "path by it. The gradient holds on this branch only, and no slope flows back through the test."
+            )
+        if group.opens:
+            step.inside = [self._forward(part) for part in self._parts(group)]
+        return step
+
+    def _outcome(self, node: Node) -> str:
+        return ", ".join(row[0] for row in shown("", node.value).by[NUMPY].rows)
+
+    def _why_ours(self, group: Group) -> str:
+        if not np.any(reverse.gradient(self.program, self.values[NUMPY])) and self._tested:
+            return "On this branch your function returns a value that does not depend on the parameters."
+        return (
+            "This step is not in your code. Your function returns several numbers, and a gradient belongs to one, "
+            "so they are added up. For a layer, each is first weighted by the slope that comes from above."
+        )
+
+    def _parts(self, group: Group) -> list[Group]:
+        return [Group(PLAIN, [node], outputs=[node]) for node in group.nodes]
+
+    def _backward(self, group: Group, arrived: Values) -> Step:
+        """It adds this step's shares to what has `arrived`."""
+        step = Step(BACKWARD, self._name(group), self.box_of[group.last], group)
+        before = {node: arrived[node] for node in group.inputs if node in arrived}
+        local = {node: arrived[node] for node in group.outputs if node in arrived}
+        for node in list(local)[-MOST_SHOWN:]:
+            why = "the loss's slope in itself" if node is self.program.output else "the slope that arrives"
+            name, is_whole = f"d{self.label(node)}", len(group.outputs) == 1
+            step.reads.append(
+                self._compared(self.adjoints, node, name, why) if is_whole else shown(name, local[node], why)
+            )
+        if group.opens:
+            within = dict(arrived)
+            step.inside = [self._backward(part, within) for part in reversed(self._parts(group)) if part.last in within]
+        for node in reversed(group.nodes):
+            for arg, share in reverse.pull(node, local.pop(node), self.values[NUMPY]) if node in local else ():
+                local[arg] = local[arg] + share if arg in local else share
+        for arg, share in local.items():
+            arrived[arg] = arrived[arg] + share if arg in arrived else share
+        for arg in list(local)[:MOST_SHOWN]:
+            name = f"d{self.label(arg)}"
+            if arg in before:
+                step.gives.append(shown(f"share of {name}", local[arg], "from this step"))
+            step.gives.append(shown(name, arrived[arg], "with the earlier shares" if arg in before else "so far"))
+        if group.kind in (PLAIN, IDIOM):
+            self._with_its_rule(step, group)
         else:
-            right = spelling.forward(node.op, self._operands(node))
-        legend = ", ".join(f"{source.name} has shape {np.shape(source.node.value)}" for source in box.sources[:6])
-        shown = {f"{box.name} ({box.shape})": self._compare(self.values, node)}
-        return Step("forward", box, legend, shown, [f"{box.name} = {right}"])
+            targets = listed([self.label(arg) for arg in local] or ["nothing"], 4)
+            step.remarks.append(f"The slope goes back through all of this step, to {targets}.")
+        return step
 
-    def _backward(self, box: Box) -> Step:
-        node, formulas = box.node, []
-        names = self._operands(node)
-        shown = {f"d{box.name}, the adjoint that arrives ({box.shape})": self._compare(self.adjoints, node)}
-        shown[f"{box.name}, its value from the forward pass"] = self._compare(self.values, node)
-        for arg, rule in zip(node.args, node.op.backward, strict=False):
-            sloped = [part for part in find(arg, Node) if part.active]
-            for part in sloped[:CORNER]:
-                share = spelling.backward(rule, names, f"d{box.name}", box.name)
-                if node.op.elementwise:
-                    share = summed_to(share, node.value.shape, part.value.shape)
-                if type(arg) is list:
-                    share = f"its part of {share}"
-                formulas.append(f"d{self._spell(part)} += {share}")
-        letters = [f"{letter} is {names[letter].strip('()')}" for letter in "xy" if letter in names]
-        legend = ", ".join([f"Here u is {box.name}", *letters]) + "; a bar marks an adjoint"
-        return Step("backward", box, legend, shown, formulas, node.op.tex)
+    def _with_its_rule(self, step: Step, group: Group) -> None:
+        node, name = group.known or group.last, self.label(group.last)
+        g, out = (f"-d{name}", f"-{name}") if group.is_negated else (f"d{name}", name)
+        if node.op is fused.CROSS_ENTROPY:
+            self._cross_entropy(step, node, g)
+        else:
+            step.formulas = spelling.shares(node, self.label, g, out)[:MOST_SHOWN]
+            used = set().union(*(names_in(formula.rpartition("+= ")[2]) for formula in step.formulas))
+            needed = [
+                each
+                for each in (*self._operands(group), group.last)
+                if names_in(self.label(each)) <= used | {"np", "len"}
+            ]
+            step.reads += self._plainly(needed)
+        step.tex = node.op.tex
+        operands = zip(node.op.args.split(", "), node.args, strict=True)
+        letters = [
+            f"{letter} is {spelling.literal(arg, self.label)}" for letter, arg in operands if letter in ("x", "y")
+        ]
+        step.legend = ", ".join([f"Here u is {out}", *letters]) + "; a bar marks the loss's slope in a value."
 
-    def _arrival(self, box: Box) -> Step:
-        shown = {f"d{box.name}, the gradient ({box.shape})": self._compare(self.adjoints, box.node)}
-        legend = f"{box.name} is a parameter, so all that has arrived here is its gradient"
-        return Step("backward", box, legend, shown)
+    def _cross_entropy(self, step: Step, node: Node, g: str) -> None:
+        z, labels = node.args
+        p, onehot = self.label.fresh("probabilities"), self.label.fresh("onehot")
+        step.formulas = [
+            f"{p} = special.softmax({self.label(z)}, axis=1)",
+            f"{onehot} = {spelling.tidied(f'np.eye({z.value.shape[1]})[{self.label(labels)}]')}",
+            f"d{self.label(z)} += {g}[:, None] * ({p} - {onehot})",
+        ]
+        logits, positions = arguments(node, {})
+        step.reads += [shown(p, fused.SOFTMAX.value(logits, 1)), shown(onehot, np.eye(logits.shape[1])[positions])]
 
-
-def _noun(node: Node) -> str:
-    """What to call a result that the user did not name. A sum of data is called as a sum of parameters is."""
-    name = getattr(node.args[0], "__name__", "") if node.op is CALL else node.op.name
-    noun = OPERATIONS[name].noun if name in OPERATIONS else ""
-    return noun or name
+    def _arrival(self, node: Node, has_arrived: bool, given: Values) -> Step:
+        name = self.label(node)
+        step = Step(BACKWARD, name, self.box_of[node])
+        if has_arrived:
+            step.remarks.append(f"{name} is a parameter, so all that has arrived here is its gradient.")
+            step.gives.append(self._compared(self.adjoints, node, f"d{name}", "the gradient"))
+        else:
+            step.remarks.append(f"No slope arrives at {name}, so its gradient is 0.")
+            step.gives.append(shown(f"d{name}", np.zeros(np.shape(node.value)), "the gradient"))
+        if node in given:
+            step.gives.append(shown(f"your d{name}", given[node], "from your own gradient"))
+        return step

@@ -12,7 +12,7 @@ from gradparity.checking.oracles import witnesses
 from gradparity.pages.render import render
 from gradparity.shared.training.optimizers import Optimizer
 from gradparity.shared.types import Array
-from gradparity.teaching.explain.explanation import TITLES
+from gradparity.teaching.explain.witnessed import TITLES
 from gradparity.teaching.quirks.searching import search
 
 SHOWN_DIGITS = 1e-4  # the relative difference that four digits can show
