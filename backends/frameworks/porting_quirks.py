@@ -20,7 +20,7 @@ porting = Topic("Porting a model", "value", about="migrating translating")
 porting.add(
     "batch norm's momentum",
     x=[[8.0], [12.0]],
-    measured="The running mean after one batch whose mean is 10: by default, and with momentum=0.1.",
+    measured="The running mean after one batch of 8 and 12, from a start of 0: by default, and with momentum=0.1.",
     truth=[0.1 * 10, 0.1 * 10],
     convention="a momentum that weights the new batch, and is 0.1 by default",
     variants={"a momentum that weights the old average, and is 0.99 by default": [0.01 * 10, 0.9 * 10]},
@@ -43,9 +43,11 @@ porting.add(
     fixed=(
         "",
         "",
-        "layer = keras.layers.BatchNormalization(momentum=1 - 0.1, dtype='float64')\n"
-        "layer(x, training=True)\n"
-        "layer.moving_mean.value",
+        "usual = keras.layers.BatchNormalization(momentum=0.9, dtype='float64')  # the default of torch\n"
+        "given = keras.layers.BatchNormalization(momentum=1 - 0.1, dtype='float64')\n"
+        "usual(x, training=True)\n"
+        "given(x, training=True)\n"
+        "tf.concat([usual.moving_mean, given.moving_mean], 0)",
     ),
     related="eval running_var moving_variance",
 )
@@ -56,7 +58,7 @@ _EPSILONS = {f"an epsilon of {text}": _first_normalised(_CLOSE, float(text)) for
 porting.add(
     "batch norm's epsilon",
     x=[[value] for value in _CLOSE],
-    measured="The first output for a batch of 0.001 and -0.001.",
+    measured="The first normalised output for a batch of 0.001 and -0.001.",
     truth=_first_normalised(_CLOSE, 1e-5),
     convention="an epsilon of 1e-5",
     variants=_EPSILONS,
@@ -78,7 +80,7 @@ porting.add(
 porting.add(
     "layer norm's epsilon",
     x=[_CLOSE],
-    measured="The first output for a row of 0.001 and -0.001.",
+    measured="The first normalised output for a row of 0.001 and -0.001.",
     truth=_first_normalised(_CLOSE, 1e-5),
     convention="an epsilon of 1e-5",
     variants=_EPSILONS,
@@ -124,7 +126,7 @@ porting.add(
 porting.add(
     "what MSELoss averages",
     x=[[1.0, 2.0], [3.0, 4.0]],
-    measured="The loss for two rows of two errors, whose squares sum to 30: as a mean, and as a sum.",
+    measured="The loss for the errors [[1, 2], [3, 4]], whose squares sum to 30: as a mean, and as a sum.",
     truth=[30 / 4, 30],
     convention="the mean and the sum of every entry",
     variants={"a mean along each row before the reduction": [30 / 4, 30 / 2]},
@@ -177,7 +179,7 @@ porting.add(
 porting.add(
     "(n, 1) against (n,)",
     x=[1.0, 2.0, 3.0],
-    measured="The mean squared error of perfect predictions, given as a column, against flat targets.",
+    measured="The mean squared error of the predictions 1, 2, 3 as a column, against the flat targets 1, 2, 3.",
     truth=0,
     convention="pairing each prediction with its own target",
     variants={"broadcasting to every pair": 2 * (1**2 + 1**2 + 2**2) / 9},
@@ -200,7 +202,7 @@ porting.add(
 porting.add(
     "same padding with a stride",
     x=[1.0, 2.0, 3.0, 4.0],
-    measured="A convolution of 1, 2, 3, 4 with three ones, at a stride of 2.",
+    measured="The two outputs of a convolution of 1, 2, 3, 4 with three ones, at a stride of 2.",
     truth=[1 + 2 + 3, 3 + 4 + 0],
     convention="the least padding, with the odd zero at the end",
     variants={"one zero on each side": [0 + 1 + 2, 2 + 3 + 4]},
@@ -248,7 +250,7 @@ porting.add(
     related="Conv get_weights load_weights checkpoint permute",
 )
 
-_KERAS_SPREAD = "layer.build((None, 400))\nround(float(layer.kernel.numpy().std()), 3)"
+_KERAS_SPREAD = "layer.build((None, 400))\nnp.round(float(layer.kernel.numpy().std()), 3)"
 
 porting.add(
     "default initialisers",
@@ -264,7 +266,7 @@ porting.add(
         "He's variance, 2 / inputs": round(math.sqrt(2 / 400), 3),
     },
     code=(
-        "layer = torch.nn.Linear(400, 850)\nround(layer.weight.std().item(), 3)",
+        "layer = torch.nn.Linear(400, 850)\nnp.round(layer.weight.std().item(), 3)",
         "",
         "layer = keras.layers.Dense(850)\n" + _KERAS_SPREAD,
     ),
@@ -274,7 +276,7 @@ porting.add(
     fixed=(
         "layer = torch.nn.Linear(400, 850)\n"
         "torch.nn.init.xavier_uniform_(layer.weight)\n"
-        "round(layer.weight.std().item(), 3)",
+        "np.round(layer.weight.std().item(), 3)",
         "",
         "layer = keras.layers.Dense(850, kernel_initializer='glorot_uniform')\n" + _KERAS_SPREAD,
     ),
@@ -297,9 +299,11 @@ porting.add(
     reason="This activation's slope below 0 has no standard default, and a function and a layer need not share one.",
     fix="Give the slope on both sides.",
     fixed=(
-        "torch.nn.LeakyReLU(negative_slope=0.01)(x)",
+        "layer = torch.nn.LeakyReLU(negative_slope=0.01)\n"
+        "torch.cat([torch.nn.functional.leaky_relu(x, negative_slope=0.01), layer(x)])",
         "jax.nn.leaky_relu(x, negative_slope=0.01)",
-        "keras.layers.LeakyReLU(negative_slope=0.01, dtype='float64')(x)",
+        "layer = keras.layers.LeakyReLU(negative_slope=0.01, dtype='float64')\n"
+        "tf.concat([tf.nn.leaky_relu(x, alpha=0.01), layer(x)], 0)",
     ),
     related="alpha",
 )

@@ -31,17 +31,17 @@ class Quirk:
 
     name: str
     topic: str
+    measured: str  # what the numbers are: which quantity, at which input
     form: str
     x: ArrayLike | None
     truth: Truth
     reason: str
     fix: str
     code: Mapping[str, str]
-    fixed: Mapping[str, str]  # code that gives the truth, which is run too
+    fixed: Mapping[str, str]  # code that gives the truth for the same quantity, which is run too
     operations: tuple[str, ...]  # the traced operations that can run into it
     convention: str = ""  # the choice that `truth` follows, where the mathematics does not decide
     variants: Mapping[str, Truth] = field(default_factory=dict)  # other choices, and the answer that each leads to
-    measured: str = ""  # what the numbers are, where the name does not say
     related: tuple[str, ...] = ()  # API names that have the same trap and are not in the code
     tolerance: float = ROUND_OFF  # relative
 
@@ -58,6 +58,7 @@ class Topic:
     def add(
         self,
         name: str,
+        measured: str,
         x: ArrayLike | None,
         truth: Truth,
         code: Code,
@@ -69,7 +70,6 @@ class Topic:
         form: str = "",
         convention: str = "",
         variants: Mapping[str, Truth] | None = None,
-        measured: str = "",
         related: str = "",
         tolerance: float = ROUND_OFF,
     ) -> None:
@@ -77,6 +77,7 @@ class Topic:
         quirk = Quirk(
             name=name,
             topic=self.title,
+            measured=measured,
             form=form or self.usual_form,
             x=x,
             truth=truth,
@@ -87,7 +88,6 @@ class Topic:
             operations=tuple(on.split()),
             convention=convention,
             variants=variants or {},
-            measured=measured,
             related=tuple(related.split()),
             tolerance=tolerance,
         )

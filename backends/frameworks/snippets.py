@@ -63,6 +63,12 @@ for t in range({steps}):
 result = w.numpy()""",
     },
 }
+# As a list, because a tensor prints too few digits to show some of the differences.
+PRINTS = {
+    "torch": "print(result.tolist())",
+    "jax": "print(result.tolist())",
+    "tensorflow": "print(np.array(result).tolist())",
+}
 
 
 def write(framework: str, quirk: Quirk, code: str) -> str:
@@ -73,8 +79,9 @@ def write(framework: str, quirk: Quirk, code: str) -> str:
     template = "{lines}result = {code}" if quirk.form == "default" else FORMS[framework][quirk.form]
     indented = textwrap.indent(others, "    ")
     body = template.format(x=quirk.x, code=expression, steps=OPTIMIZER_STEPS, lines=others, indented=indented)
+    body += f"\n{PRINTS[framework]}"
     imports = [line for name, line in IMPORTS.items() if re.search(rf"(?<![\w.]){name}\.", body)]
-    return "\n".join([*imports, "", body, "print(result)"])
+    return "\n".join([*imports, "", body])
 
 
 def run(snippet: str) -> Array:

@@ -1,9 +1,11 @@
 """Each quirk runs and each fix works, a search finds them, and what is said of a framework comes from the run."""
 
 import functools
+import html
 import json
 import random
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -54,6 +56,39 @@ def test_each_runs_and_its_fix_makes_the_frameworks_agree(name):
     for answer in mended.values():
         both = np.broadcast_arrays(answer.value.ravel(), mended["torch"].value.ravel())
         np.testing.assert_allclose(*both, rtol=row.quirk.tolerance)
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_each_block_on_the_page_runs_when_pasted_and_prints_its_number(name, capsys):
+    row = observed(name)
+    page = observing.page([row])
+    blocks = re.findall(r"<h3>(.*?)</h3>\s*<pre[^>]*>(.*?)</pre>", page, re.DOTALL)
+    answers = [found[f] for f in FRAMEWORKS for found in (row.answers, row.fixed) if f in found]
+    assert page.count("<pre") == len(answers)
+    for (heading, block), answer in zip(blocks, answers, strict=True):
+        with warnings.catch_warnings(action="ignore"):  # some traps come with a warning
+            exec(html.unescape(block), {})
+        printed = json.loads(capsys.readouterr().out.replace("nan", "NaN"))
+        np.testing.assert_array_equal(printed, answer.value)
+        assert heading.endswith(f": {answer.text}")
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_closed_row_says_what_its_numbers_are(name):
+    quirk = BY_NAME[name]
+    page = observing.page(observing.observe([quirk], []))
+    assert quirk.measured in html.unescape(re.search(r"<summary>.*</summary>", page, re.DOTALL)[0])
+    assert ("slope" in quirk.measured) == (quirk.form == "slope")
+    if quirk.x is not None and np.size(quirk.x) <= 4:  # a longer input is given as a range
+        stated = {float(number) for number in re.findall(r"-?\d+(?:\.\d+)?(?:e-\d+)?", quirk.measured)}
+        assert set(np.ravel(quirk.x)) <= stated
+
+
+@pytest.mark.parametrize("name", BY_NAME)
+def test_a_fix_gives_as_many_numbers_as_the_code_that_it_mends(name):
+    row = observed(name)
+    sizes = {framework: answer.value.size for framework, answer in row.answers.items()}
+    assert {framework: row.fixed.get(framework, row.answers[framework]).value.size for framework in sizes} == sizes
 
 
 @pytest.mark.parametrize("name", PORTING)
@@ -153,7 +188,7 @@ def test_a_changed_clamp_changes_what_is_said(slope, sentence, monkeypatch):
     require("torch")
     monkeypatch.setattr("torch.clamp", lambda x, low, high: slope * x)
     (row,) = gp.quirks("torch", "clip at a bound")
-    assert row.summary == f"The mathematics allows 0 to 1. {sentence}"
+    assert row.summary == f"{row.quirk.measured} The mathematics allows 0 to 1. {sentence}"
     assert sentence in observing.page([row])
 
 
@@ -239,4 +274,4 @@ def test_the_command_and_a_snippet_by_itself():
     require("jax")
     rows = json.loads(cli("quirks", "same", "padding", "--backends=jax", "--json").stdout)["quirks"]
     assert [row["name"] for row in rows] == ["same padding with a stride"]
-    assert python("-c", rows[0]["answers"]["jax"]["snippet"]).stdout == "[[[6. 7.]]]\n"
+    assert python("-c", rows[0]["answers"]["jax"]["snippet"]).stdout == "[[[6.0, 7.0]]]\n"

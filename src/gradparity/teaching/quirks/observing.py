@@ -44,6 +44,10 @@ class Observed:
 
     @property
     def summary(self) -> str:
+        return f"{self.quirk.measured} {self.findings}"
+
+    @property
+    def findings(self) -> str:
         """What is expected and on what ground, and then what each framework gave."""
         if self.quirk.convention:
             expected = f"Expected, by convention only: {_in_prose(self.truth)}, from {self.quirk.convention}."
@@ -51,7 +55,7 @@ class Observed:
             expected = f"The mathematics allows {self.truth}."
         else:
             expected = f"The mathematics gives {_in_prose(self.truth)}."
-        return " ".join([self.quirk.measured, expected, *self._sentences(self.answers)]).strip()
+        return " ".join([expected, *self._sentences(self.answers)])
 
     @property
     def after_fix(self) -> str:
@@ -82,7 +86,7 @@ class Observed:
         return sentences
 
     def to_dict(self) -> dict[str, Any]:
-        about = {key: getattr(self.quirk, key) for key in ("name", "topic", "reason", "fix", "convention")}
+        about = {key: getattr(self.quirk, key) for key in ("name", "topic", "measured", "reason", "fix", "convention")}
         said = {"expected": self.truth, "summary": self.summary, "after_fix": self.after_fix}
         answers = {name: vars(answer) for name, answer in self.answers.items()}
         fixed = {name: vars(answer) for name, answer in self.fixed.items()}
