@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from gradparity.comparing.result import Comparison
     from gradparity.teaching.derive.derivation import derive
     from gradparity.teaching.explain.explanation import explain
+    from gradparity.teaching.hints import hint
     from gradparity.teaching.quirks.observing import quirks
 else:
     # These load on first use, which keeps the import and --help quick.
@@ -44,6 +45,7 @@ else:
         "parity": "comparing.ports.parity",
         "derive": "teaching.derive.derivation",
         "explain": "teaching.explain.explanation",
+        "hint": "teaching.hints",
         "quirks": "teaching.quirks.observing",
     }
 
@@ -88,6 +90,7 @@ __all__ = [
     "explain",
     "figures",
     "get_trainer",
+    "hint",
     "installed_backends",
     "load_dataset",
     "parity",
