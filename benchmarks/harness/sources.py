@@ -2,7 +2,6 @@
 
 import random
 import sys
-import tokenize
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
 from gradparity.checking.file_model import FileProblem, loaded
 from gradparity.shared.errors import InputError
 from gradparity.shared.sites import is_library
+from gradparity.usercode import code_files
 from gradparity.usercode.inference.scripts import Where
 
 
@@ -48,5 +48,5 @@ def _starting_loss(found: FileProblem) -> float:
 
 
 def _text(path: Path) -> str:
-    with tokenize.open(path) as file:
-        return file.read()
+    """Of a notebook, only the code: its outputs change with every run."""
+    return "\n".join(part.text for part in code_files.parts(path))

@@ -20,6 +20,7 @@ from gradparity.shared.models import NETWORK
 from gradparity.shared.text import label_text, listed
 from gradparity.shared.training.schedules import Schedule
 from gradparity.shared.types import Array
+from gradparity.usercode.code_files import SUFFIXES
 
 OPTIMIZERS = {
     "sgd": gp.SGD(),
@@ -112,7 +113,7 @@ def _schedule(name: str, steps: int) -> Schedule | None:
 
 
 def is_code(source: str) -> bool:
-    return Path(source).suffix.lower() == ".py"
+    return Path(source).suffix.lower() in SUFFIXES
 
 
 def input_file(source: str | None) -> Path | None:

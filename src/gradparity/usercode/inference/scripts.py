@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from gradparity.backends import bridges
@@ -17,7 +16,7 @@ from gradparity.shared.failures import shown_to_user
 from gradparity.shared.sites import is_library, is_users
 from gradparity.shared.trees import is_numeric
 from gradparity.shared.types import Function
-from gradparity.usercode import calls
+from gradparity.usercode import calls, code_files
 from gradparity.usercode.hosting import nests
 from gradparity.usercode.hosting.host import frameworks_in, reach_of
 from gradparity.usercode.inference import names
@@ -64,19 +63,20 @@ def load(where: Where) -> Iterator[Script]:
 
 @contextmanager
 def executed(path: Path) -> Iterator[Scope]:
-    """Run the file, and give its variables."""
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    module = sys.modules[MODULE] = ModuleType(MODULE)
-    module.__file__ = str(path)
+    """Run the script or the notebook, and give its variables."""
+    parts = code_files.parts(path)
+    module = sys.modules[MODULE] = code_files.empty_module(MODULE, path)
+
+    def run() -> None:
+        for part in parts:
+            exec(compile(part.text, part.filename, "exec"), vars(module))
+
     saved = sys.argv, sys.path[:]
     sys.argv = [str(path)]
     sys.path.insert(0, str(path.parent))
     try:
         with redirect_stdout(sys.stderr):
-            shown_to_user(path.name, lambda: exec(compile(source, str(path), "exec"), vars(module)))
+            shown_to_user(path.name, run)
         yield vars(module)
     finally:
         sys.argv, sys.path[:] = saved
@@ -145,7 +145,7 @@ def found_in(scope: Scope, where: Where) -> Script:
     if where.grad is not None:
         grad = evaluated("--grad", where.grad, scope)
     elif _entry(loss) is None and functions_of(loss, None)[0] is loss:  # else it brings its own
-        gradients = {name: f for name, f in functions.items() if _is_named(name, GRADIENT_WORDS) and f is not loss}
+        gradients = {name: f for name, f in functions.items() if is_named(name, GRADIENT_WORDS) and f is not loss}
         grad = _gradient(gradients, loss_name, takes, where.path.name)
     args, kwargs = _arguments(scope, takes, where)
     needs = calls.parameters(grad) if inspect.isfunction(grad) else []
@@ -163,12 +163,12 @@ def _is_from(scope: Scope, thing: object) -> bool:
     return inner is not None and (is_users(inner) if isinstance(inner, type) else bridges.bridge_of(inner) is not None)
 
 
-def _is_named(name: str, words: re.Pattern[str]) -> bool:
+def is_named(name: str, words: re.Pattern[str]) -> bool:
     return bool(words.search(name)) and not NOT_A_GRADIENT.search(name)
 
 
 def _loss_name(scope: Scope, functions: list[str], layers: list[str], file: str) -> str:
-    losses = [name for name in functions if _is_named(name, LOSS_WORDS)]
+    losses = [name for name in functions if is_named(name, LOSS_WORDS)]
     objects = [name for name, thing in scope.items() if is_users(type(thing)) and _has_both(thing)]
     plain = [name for name in losses if not GRADIENT_WORDS.search(name)]
     usual = [name for name in plain if names.VALUE.fullmatch(name) or len(name) == 1]
@@ -184,10 +184,14 @@ def _gradient(gradients: Mapping[str, Function], loss: str, takes: list[inspect.
         return next(iter(gradients.values()), None)
     if all(names.meant_by(name, [p.name for p in takes]) for name in gradients):  # one for each parameter
         return list(gradients.values())
-    likely = [name for name in gradients if re.search(f"(?i)^(compute_)?grad(ient)?s?$|{re.escape(loss)}", name)]
+    likely = [name for name in gradients if is_usual_gradient(name, loss)]
     if len(likely) != 1:
         raise InputError(f"Say which is the gradient in {file} with --grad. It defines: {', '.join(gradients)}.")
     return gradients[likely[0]]
+
+
+def is_usual_gradient(name: str, loss: str) -> bool:
+    return bool(re.search(f"(?i)^(compute_)?grad(ient)?s?$|{re.escape(loss)}", name))
 
 
 def _is_data(thing: object) -> bool:

@@ -1,0 +1,1 @@
+"""Mark a folder of submissions against the teacher's loss."""

@@ -1,0 +1,73 @@
+"""The Python in a user's file: all of a script, or each code cell of a notebook."""
+
+import json
+import linecache
+import re
+from dataclasses import dataclass
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+
+from gradparity.shared.errors import InputError
+
+NOTEBOOK = ".ipynb"
+SUFFIXES = (".py", NOTEBOOK)
+AROUND_PYTHON = re.compile(r"\A(\s*)%%(time|capture|prun)\b.*")  # cell magics whose body runs as it would without them
+
+
+@dataclass(frozen=True)
+class Part:
+    filename: str  # to compile it under. A cell's is such as work.ipynb:cell 3, so every report names the cell
+    text: str
+
+
+def is_notebook(path: Path) -> bool:
+    return path.suffix.lower() == NOTEBOOK
+
+
+def parts(path: Path) -> list[Part]:
+    try:
+        content = path.read_bytes()
+        return _cells(path, content) if is_notebook(path) else [Part(str(path), decode_source(content))]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (SyntaxError, UnicodeError) as error:
+        raise InputError(f"Cannot read {path.name}: {error}. Save it as UTF-8.") from None
+
+
+def _cells(path: Path, content: bytes) -> list[Part]:
+    """Cells are counted from 1 at the top, text cells too. The numbers in the margin change with every run."""
+    try:
+        cells = enumerate(json.loads(content)["cells"], 1)
+        texts = {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
+    except (ValueError, LookupError, TypeError):
+        raise InputError(f"Cannot read {path.name}: it is not a Jupyter notebook.") from None
+    found = [Part(f"{path}:cell {number}", _as_python(text)) for number, text in texts.items()]
+    for part in found:  # tracebacks and the search for a fix look here for a source that is no file
+        linecache.cache[part.filename] = (len(part.text), None, part.text.splitlines(keepends=True), part.filename)
+    return found
+
+
+def _as_python(cell: str) -> str:
+    """Magics and shell lines become calls on `get_ipython()`."""
+    from IPython.core.inputtransformer2 import TransformerManager
+
+    cell = AROUND_PYTHON.sub(r"\1", cell)
+    blank_lines = cell.removesuffix(cell.lstrip()).count("\n")  # IPython drops these, and the lines' numbers with them
+    return "\n" * blank_lines + str(TransformerManager().transform_cell(cell))  # type: ignore[no-untyped-call]
+
+
+def empty_module(name: str, path: Path) -> ModuleType:
+    """One for the file to run in. A notebook's has the two names that Jupyter provides."""
+    module = ModuleType(name)
+    module.__file__ = str(path)
+    if is_notebook(path):
+        vars(module).update(get_ipython=_IdleShell, display=print)
+    return module
+
+
+class _IdleShell:
+    """It is asked to run each magic and shell line, and does nothing."""
+
+    def __getattr__(self, name: str) -> object:
+        return lambda *args, **kwargs: None
