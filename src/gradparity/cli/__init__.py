@@ -15,6 +15,7 @@ from gradparity.cli import (
     bench_command,
     check_command,
     compare_command,
+    grade_command,
     parity_command,
     teach_commands,
     terminal,
@@ -67,6 +68,7 @@ def _ending_well(command: Function) -> Function:
 COMMANDS: dict[str, Function] = {
     "compare": compare_command.command,
     "check": check_command.command,
+    "grade": grade_command.command,
     "parity": parity_command.command,
     "bench": bench_command.command,
     "explain": teach_commands.explain,

@@ -1,0 +1,30 @@
+"""What every submission is held to. It is settled once, before any of them runs."""
+
+from dataclasses import dataclass
+
+from gradparity.shared.text import listed
+from gradparity.teaching.grading.outline import Outline
+from gradparity.teaching.grading.task import Task, Teacher, read_task
+from gradparity.teaching.grading.trial_data import Case, CaseMaker
+from gradparity.usercode.inference import scripts
+
+
+@dataclass(frozen=True)
+class Exam:
+    task: Task
+    cases: list[Case]  # the task's own data comes first
+    warnings: list[str]  # on what these cases cannot catch
+    search_seconds: float  # for an edit, which is what shows the line of some mistakes
+
+    @property
+    def sentence(self) -> str:
+        task, tried = self.task, "; ".join(case.title for case in self.cases)
+        return f"Marking the {task.derivative} of `{task.loss}` with respect to {listed(task.wrt)}, on: {tried}."
+
+
+def set_exam(where: scripts.Where, seed: int, search_seconds: float) -> Exam:
+    with scripts.executed(where.path) as scope:
+        outline = Outline(where.path)
+        task, model = read_task(where, scope, outline)
+        maker = CaseMaker(Teacher(task, scope), model, outline, seed)
+        return Exam(task, maker.cases(), maker.warnings, search_seconds)

@@ -1,0 +1,170 @@
+"""One submission's mark. It is correct only if it passes every case, and wrong only if its meaning is in no doubt."""
+
+import inspect
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gradparity.checking.report import Report
+from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed
+from gradparity.shared.types import Function
+from gradparity.teaching.grading import argument_names
+from gradparity.teaching.grading.argument_names import Naming
+from gradparity.teaching.grading.candidates import Candidate, candidates
+from gradparity.teaching.grading.marks import Mark, doubt, raised
+from gradparity.teaching.grading.outline import Outline
+from gradparity.teaching.grading.submission import Globals, Submission
+from gradparity.teaching.grading.task import Teacher
+from gradparity.teaching.grading.trial_data import Case
+from gradparity.usercode import calls
+
+# How a wrong report says that the code may have been meant otherwise
+OTHER_MEANING = re.compile(r"It would be right under another reading.*|It is right as long as.*")
+
+
+@dataclass(frozen=True)
+class Marker:
+    teacher: Teacher
+    cases: list[Case]
+    search_seconds: float
+
+    def mark(self, path: Path) -> Mark:
+        try:
+            outline = Outline(path)
+        except (InputError, ValueError) as error:  # the second is for null bytes
+            return Mark("error", "unreadable", str(error))
+        found = candidates(outline, self.teacher.task)
+        chosen = [name for candidate in found.likely for name in candidate]
+        for text, unparsed in outline.unparsed:  # a broken cell matters if it may hold the gradient
+            if not found.is_named or any(re.search(rf"def\s+{name}\b", text) for name in outline.reached(chosen)):
+                return raised(unparsed)
+        marks = {listed(candidate): self._of(path, outline, candidate) for candidate in found.likely}
+        if not found.is_named:
+            return _among_unnamed(marks, is_empty=not outline.statements)
+        mark = _agreed(marks)
+        if mark.verdict == "wrong":
+            for rival in found.rivals:
+                if replace(self, search_seconds=0)._of(path, outline, rival).ok:
+                    return doubt(f"{listed(chosen)} is wrong, but {listed(rival)} is right. {mark.message}", mark.line)
+        return mark
+
+    def _of(self, path: Path, outline: Outline, candidate: Candidate) -> Mark:
+        submission = Submission(path, outline, candidate, self.teacher.task)
+        first_failure = next(iter(submission.failures.values()), None)
+        functions: list[Function] = [function for function in submission.functions if callable(function)]
+        if len(functions) < len(candidate):
+            return first_failure or doubt(f"{listed(candidate)} is no longer a function when the file has run.")
+        readings = self._readings(submission, functions)
+        mark = next(readings, None)
+        if mark is None:
+            takes = ", ".join(p.name for p in calls.named(functions[0]))
+            return doubt(f"{candidate[0]} takes ({takes}), and the task has only {listed(self.teacher.task.used, 12)}.")
+        if not mark.ok and any(other.ok for other in readings):
+            return doubt("Its arguments have other names than the task's, and it is right in another order of them.")
+        if mark.verdict == "error" and "NameError" in mark.message and first_failure is not None:
+            return first_failure
+        return mark
+
+    def _readings(self, submission: Submission, functions: list[Function]) -> Iterator[Mark]:
+        """The mark for each way to name the arguments, likeliest first."""
+        task, marker = self.teacher.task, self
+        Globals(submission, set(), self.cases[0].rows).put(self.cases[0])
+        for namings in itertools.product(*(argument_names.namings(function, task) for function in functions)):
+            passed = {name for naming in namings for name in naming.values()}
+            variables = Globals(submission, passed, self.cases[0].rows)
+            yield _Reading(marker, list(zip(functions, namings, strict=True)), variables).mark()
+            marker = replace(self, search_seconds=0)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    marker: Marker
+    functions: list[tuple[Function, Naming]]
+    variables: Globals
+
+    def mark(self) -> Mark:
+        passed = Mark("correct")
+        for case in self.marker.cases:
+            mark = self._on(case)
+            if not mark.ok:
+                return self._explained(mark, case)
+            if passed.verdict == "correct":
+                passed = mark
+        return passed
+
+    def _on(self, case: Case) -> Mark:
+        try:
+            self.variables.put(case)
+            for function, naming in self.functions:
+                argument_names.called(function, naming, case.values)
+        except (Exception, SystemExit) as error:
+            return raised(error)
+        shown = [argument_names.renamed(f, naming) if inspect.isfunction(f) else f for f, naming in self.functions]
+        teacher, fix = self.marker.teacher, self.marker.search_seconds or False
+        try:
+            report = teacher.judge(shown if len(shown) > 1 else shown[0], case.values, fix)
+        except InputError as error:
+            return doubt(str(error))
+        if report.derivative != teacher.task.derivative:
+            return doubt(f"The task asks for the {teacher.task.derivative}, but as it reads, {report.reading}.")
+        return _from_report(report)
+
+    def _explained(self, mark: Mark, case: Case) -> Mark:
+        """A failure on fresh data is a mistake of its own kind, since the task's own data was passed."""
+        is_fresh = case is not self.marker.cases[0]
+        if mark.verdict != "wrong" and not (is_fresh and mark.kind == "raises"):
+            return mark
+        reason = self.variables.doubt()
+        if reason:
+            return doubt(reason)
+        if not is_fresh:
+            return mark
+        message = f"It is right on the task's own data, but not on {case.title}."
+        if mark.kind == "raises":
+            message += f" {mark.message}"
+        task = self.marker.teacher.task
+        required = set(task.arguments) - set(task.optional)
+        constants = [name for name in case.settings if name not in self.variables.received | required]
+        if constants:  # the task does not say whether these may be written out as numbers
+            return doubt(f"It does not read {listed(constants)}. {message}", mark.line)
+        return Mark("wrong", "hard-coded", message, mark.line)
+
+
+def _from_report(report: Report) -> Mark:
+    if report.verdict == "correct":
+        return Mark("correct")
+    if report.verdict == "inconclusive" or any(cause.blames_the_loss for cause in report.causes):
+        return doubt(report.summary)
+    line = next((cause.line for cause in report.causes if cause.line), "")
+    for text in (report.summary, *report.notes):
+        if OTHER_MEANING.search(text):
+            return doubt(text, line)
+    message = report.summary
+    if report.fix:
+        message += " Fix: " + "; ".join(f"`{each[1:].strip()}`" for each in report.fix.changed if each.startswith("+"))
+    return Mark(report.verdict, report.causes[0].kind if report.causes else "unknown", message, line)
+
+
+def _agreed(marks: dict[str, Mark]) -> Mark:
+    if len({mark.verdict for mark in marks.values()}) == 1:
+        return next(iter(marks.values()))
+    verdicts = listed([f"{name} ({mark.verdict})" for name, mark in marks.items()])
+    return doubt(f"It has several gradients: {verdicts}.")
+
+
+def _among_unnamed(marks: dict[str, Mark], is_empty: bool) -> Mark:
+    """Only a result of the right shape shows a function to be a gradient, and only a known slip shows it wrong."""
+    shaped = {name: mark for name, mark in marks.items() if mark.ok or mark.verdict == "wrong"}
+    shaped = {name: mark for name, mark in shaped.items() if mark.kind not in ("shape", "missing")}
+    if not shaped:
+        tried = f" None of its functions gives one for the task's values: {listed(list(marks))}." if marks else ""
+        return Mark(
+            "error", "no gradient", "It has no code." if is_empty else f"No gradient function was found.{tried}"
+        )
+    mark = _agreed(shaped)
+    if mark.kind == "unknown":
+        return doubt(f"No function is named as a gradient. If {listed(list(shaped))} is meant, it is wrong.")
+    return mark

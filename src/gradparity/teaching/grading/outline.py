@@ -1,0 +1,145 @@
+"""A file as its top-level statements, so that only those which a function needs are run.
+
+That leaves out training loops, plots and prompts. With a wrong gradient, such a loop may never end.
+"""
+
+import ast
+import dis
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from types import CodeType
+
+from gradparity.shared.tracing.copying import global_names
+from gradparity.usercode import code_files
+from gradparity.usercode.inference.scripts import Scope
+
+MAIN_TESTS = ("__name__ == '__main__'", "'__main__' == __name__")
+SETTING_UP = re.compile(r"from \S+ import \*|sys\.path\.|[\w.]+\.seed\(")  # needed, though it assigns no name
+GENERATOR = re.compile(r"(?i).*\b(rng|random|rs|gen|generator)\.\w+")  # a draw changes what the next draw gives
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    node: ast.stmt
+    code: CodeType
+
+    @cached_property
+    def reads(self) -> set[str]:
+        """The file's variables that it uses. For a function, those that its body uses."""
+        return set(global_names(self.code))
+
+    @cached_property
+    def assigns(self) -> set[str]:
+        return _names(self.code, "STORE_NAME")
+
+    @property
+    def is_function(self) -> bool:
+        is_lambda = isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Lambda)
+        return is_lambda or isinstance(self.node, ast.FunctionDef)
+
+    @cached_property
+    def alters(self) -> set[str]:
+        """The variables that it changes other than by a plain assignment. For a function, when that is called."""
+        found = _names(self.code, "STORE_GLOBAL")
+        for node in ast.walk(self.node):
+            if isinstance(node, ast.Subscript | ast.Attribute) and isinstance(node.ctx, ast.Store):
+                found.add(_root(node))
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call):
+                found.add(_altered_by(node.value))
+        return found & self.reads
+
+    @cached_property
+    def draws_from(self) -> set[str]:
+        if not isinstance(self.node, ast.Assign):
+            return set()
+        called = [node.func for node in ast.walk(self.node) if isinstance(node, ast.Call)]
+        return {_root(function) for function in called if GENERATOR.fullmatch(ast.unparse(function))}
+
+    @property
+    def numbers(self) -> list[float]:
+        """Those that are written out in it."""
+        constants = [node.value for node in ast.walk(self.node) if isinstance(node, ast.Constant)]
+        return [value for value in constants if isinstance(value, int | float)]
+
+    def run(self, scope: Scope) -> None:
+        exec(self.code, scope)
+
+
+class Outline:
+    def __init__(self, path: Path) -> None:
+        self.statements: list[Statement] = []
+        self.unparsed: list[tuple[str, SyntaxError]] = []  # the text of each cell or file that is no Python
+        for part in code_files.parts(path):
+            try:
+                nodes = _top_level(ast.parse(part.text, part.filename).body)
+                self.statements += [Statement(n, compile(ast.Module([n], []), part.filename, "exec")) for n in nodes]
+            except SyntaxError as error:
+                self.unparsed.append((part.text, error))
+        # A later definition replaces an earlier one, as it does when the file runs.
+        self.functions = {name: each for each in self.statements if each.is_function for name in each.assigns}
+
+    def reached(self, names: Iterable[str]) -> set[str]:
+        """These names, and all that the functions among them read, directly or through other functions."""
+        found = set(names)
+        waiting = list(found)
+        while waiting:
+            function = self.functions.get(waiting.pop())
+            if function is not None:
+                waiting += function.reads - found
+                found |= function.reads
+        return found
+
+    def changes(self, statement: Statement) -> set[str]:
+        """The variables that running it may change."""
+        if statement.is_function:
+            return statement.assigns
+        called = [self.functions[name] for name in self.reached(statement.reads) if name in self.functions]
+        altered = statement.alters.union(*(function.alters for function in called))
+        return statement.assigns | (altered - self.functions.keys())
+
+    def needed_for(self, names: Iterable[str]) -> list[Statement]:
+        """The statements that these variables and functions depend on, in the file's order."""
+        kept = {each for each in self.statements if SETTING_UP.match(ast.unparse(each.node))}
+        effects = {each: self.changes(each) | each.draws_from for each in self.statements}
+        while True:
+            wanted = set(names).union(*(each.reads for each in kept))
+            more = {each for each in self.statements if effects[each] & wanted} - kept
+            if not more:
+                return [each for each in self.statements if each in kept]
+            kept |= more
+
+
+def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
+    """The main block's statements count too: a function may read a variable that is set only there."""
+    for node in body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) in MAIN_TESTS:
+            yield from node.body
+        else:
+            yield node
+
+
+def _names(code: CodeType, operation: str) -> set[str]:
+    found = {step.argval for step in dis.get_instructions(code) if step.opname == operation}
+    if operation == "STORE_GLOBAL":  # it stands inside functions
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                found |= _names(constant, operation)
+    return found
+
+
+def _root(node: ast.expr) -> str:
+    """The `a` of a.b[0].c."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def _altered_by(call: ast.Call) -> str:
+    """A call whose result is dropped is there for its effect: on `a` in a.append(1) and np.fill_diagonal(a, 0)."""
+    owner = _root(call.func)
+    if owner in ("np", "numpy"):
+        return _root(call.args[0]) if call.args else ""
+    return owner if isinstance(call.func, ast.Attribute) else ""

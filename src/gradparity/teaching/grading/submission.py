@@ -1,0 +1,103 @@
+"""A student's file, run as far as one gradient needs, with the teacher's data in the place of its own."""
+
+import copy
+import sys
+from pathlib import Path
+
+from gradparity.shared.text import listed
+from gradparity.teaching.grading.candidates import Candidate
+from gradparity.teaching.grading.followers import followers, install, is_same
+from gradparity.teaching.grading.marks import Mark, raised
+from gradparity.teaching.grading.outline import Outline, Statement
+from gradparity.teaching.grading.resampling import lengths_in
+from gradparity.teaching.grading.task import Task, is_data
+from gradparity.teaching.grading.trial_data import Case
+from gradparity.usercode import code_files
+
+MODULE = "gradparity_submission"
+
+
+class Submission:
+    def __init__(self, path: Path, outline: Outline, candidate: Candidate, task: Task) -> None:
+        self.outline, self.task = outline, task
+        module = sys.modules[MODULE] = code_files.empty_module(MODULE, path)
+        self.scope = vars(module)
+        # The file may expect the handout's data to be there, or load it from a path that only the student has.
+        self.scope.update(copy.deepcopy(task.values))
+        self.statements = outline.needed_for(candidate)
+        self.failures: dict[Statement, Mark] = {}
+        for statement in self.statements:
+            try:
+                statement.run(self.scope)
+            except (Exception, SystemExit) as error:  # as in a notebook, the rest may work without it
+                self.failures[statement] = raised(error)
+        self.functions = [self.scope.get(name) for name in candidate]
+        self.reads = sorted(name for name in outline.reached(candidate) if is_data(self.scope.get(name)))
+        self.own = dict(self.scope)
+
+
+class Globals:
+    """The variables that a gradient reads, and what each stands for in the task."""
+
+    def __init__(self, submission: Submission, passed: set[str], rows: int | None) -> None:
+        """What is `passed` as an argument is not put in here too: a gradient must use the data that it is given."""
+        self.submission, self.scope, self.passed = submission, submission.scope, passed
+        self.scope.update(submission.own)
+        read = set(submission.reads).union(*(statement.reads for statement in submission.statements))
+        meanings = {name: self._meaning(name, rows) for name in sorted(read) if is_data(self.scope.get(name))}
+        self.meanings = {name: meant for name, meant in meanings.items() if meant is not None and meant not in passed}
+        self.counts = [name for name in sorted(read) if name not in self.meanings and self._counts_rows(name, rows)]
+        changing = [*self.meanings, *self.counts]
+        self.followers = followers(submission.outline, submission.statements, self.scope, changing)
+
+    def put(self, case: Case) -> None:
+        values = {name: case.values[meant] for name, meant in self.meanings.items() if meant in case.values}
+        values |= dict.fromkeys(self.counts, case.rows)
+        install(self.scope, values, self.followers, fixed=values)
+
+    @property
+    def received(self) -> set[str]:
+        """The task's values that reach the gradient."""
+        return self.passed | set(self.meanings.values())
+
+    def doubt(self) -> str:
+        """Why a failure might be no mistake of the student's, if it might."""
+        submission, task = self.submission, self.submission.task
+        derived = set().union(*(statement.assigns for statement in self.followers))
+        unknown = [name for name in submission.reads if name not in (*self.meanings, *derived, *self.passed)]
+        arrays = [name for name in unknown if lengths_in([self.scope[name]]) - {1}]
+        if arrays and not self.received.issuperset(name for name in task.used if lengths_in([task.values[name]])):
+            return f"It reads its own {listed(arrays)}, and not the task's data."
+        for name in task.parameters:
+            if name in task.arguments and name not in self.passed:
+                return f"It does not take {name} as an argument."
+        for statement in submission.statements:
+            changed = submission.outline.changes(statement).intersection(submission.reads)
+            if statement in submission.failures and changed.intersection(unknown):
+                return f"The line that sets {listed(sorted(changed))} could not be run."
+            for name in sorted(changed & statement.reads & self.meanings.keys()):
+                if not is_same(submission.own[name], task.values[self.meanings[name]]):
+                    return f"Its file changes {name}, which may then mean something else than in the task."
+        return ""
+
+    def _meaning(self, name: str, rows: int | None) -> str | None:
+        """The task's value of the same name, or else the only one that it equals."""
+        task, value = self.submission.task, self.scope[name]
+        if name in task.values:
+            return name
+        if type(value) is int and value == rows:  # it may be a size that is written in
+            return None
+        equal = [each for each in task.used if each not in task.parameters and is_same(value, task.values[each])]
+        return equal[0] if len(equal) == 1 else None
+
+    def _counts_rows(self, name: str, rows: int | None) -> bool:
+        """Is it the `n` of `X = rng.normal(size=(n, 3))`? Then it is the size of the data, whatever that is."""
+        if type(self.scope.get(name)) is not int or rows is None:
+            return False
+        for statement in self.submission.statements:
+            for made in statement.assigns & self.meanings.keys() if name in statement.reads else ():
+                task_shape = getattr(self.submission.task.values[self.meanings[made]], "shape", ())
+                own_shape = getattr(self.scope[made], "shape", ())
+                if (self.scope[name], rows) in zip(own_shape, task_shape, strict=False):
+                    return True
+        return False

@@ -1,0 +1,116 @@
+"""Submissions as they are handed in, each marked in this process."""
+
+import pytest
+
+from gradparity.shared.errors import InputError
+from gradparity.teaching.grading.exam import set_exam
+from gradparity.teaching.grading.marking import Marker
+from gradparity.teaching.grading.task import Teacher
+from gradparity.usercode.inference import scripts
+from tests.support.notebook_files import write_notebook
+
+DATA = """import numpy as np
+rng = np.random.default_rng(0)
+n = 20
+X, y = rng.normal(size=(n, 3)), rng.normal(size=n)
+w, reg = np.zeros(3), 0.1
+"""
+LOSS = "np.mean((X @ w - y) ** 2) + reg * w @ w"
+RIGHT = "2 * X.T @ (X @ w - y) / len(y) + 2 * reg * w"
+HALF = RIGHT.replace("2 * X", "X")
+
+
+def function(body, takes="X, y, w, reg", name="gradient"):
+    return f"def {name}({takes}):\n    return {body}\n"
+
+
+ARGUMENTS = DATA + function(LOSS, name="loss")
+GLOBALS = DATA + function(LOSS, "w", "loss")
+BIAS = DATA + "b = 0.0\n" + function("np.mean((X @ w + b - y) ** 2)", "X, y, w, b", "loss")
+DW, DB = "2 * X.T @ (X @ w + b - y) / len(y)", "2 * np.mean(X @ w + b - y)"
+SOFTMAX = """import numpy as np
+rng = np.random.default_rng(0)
+X, y, W = rng.normal(size=(12, 4)), np.arange(12) % 3, np.zeros((4, 3))
+Y = np.eye(3)[y]
+def softmax(z):
+    return np.exp(z) / np.exp(z).sum(axis=1, keepdims=True)
+def loss(W):
+    return -np.sum(Y * np.log(softmax(X @ W))) / len(X)
+"""
+GENERATED = ARGUMENTS + function(
+    '{"X": rng.normal(size=(n, 4)), "y": rng.normal(size=n), "w": np.ones(4)}', "rng, n", "fresh_data"
+)
+
+
+def marked(tmp_path, task, submission):
+    (tmp_path / "task.py").write_text(task)
+    if isinstance(submission, list):
+        path = write_notebook(tmp_path / "work.ipynb", *submission)
+    else:
+        path = tmp_path / "work.py"
+        path.write_text(submission)
+    exam = set_exam(scripts.Where(tmp_path / "task.py"), 0, 0)
+    with scripts.executed(tmp_path / "task.py") as scope:
+        return Marker(Teacher(exam.task, scope), exam.cases, 0).mark(path)
+
+
+CORRECT = {
+    "other names in another order": (ARGUMENTS, function("2 * A.T @ (A @ t - b) / len(b) + 2 * c * t", "t, A, b, c")),
+    "a default under another name": (ARGUMENTS, function(RIGHT.replace("reg", "lam"), "X, y, w, lam=0.5")),
+    "with its own loss, returned together": (ARGUMENTS, function(f"np.sum(w), {RIGHT}", name="loss").replace("def", "import numpy as np\ndef")),
+    "globals for arguments": (ARGUMENTS, DATA.replace("(0)", "(5)") + function(RIGHT, "w")),
+    "arguments for globals": (GLOBALS, function(RIGHT, "w, X, y, reg")),
+    "values worked out from the data": (GLOBALS, DATA + "G = X.T @ X\n" + function("2 * (G @ w - X.T @ y) / n + 2 * reg * w", "w")),
+    "its copy of the data under other names": (GLOBALS, (DATA + function(RIGHT, "w")).replace("X", "A").replace("reg", "lam")),
+    "a loop, a prompt and an exit": (ARGUMENTS, DATA + function(RIGHT) + "input()\nwhile True:\n    w -= gradient(X, y, w, reg)\nexit()"),
+    "a data file that is not there": (GLOBALS, "import numpy as np\nX = np.load('X.npy')\nm = len(X)\n" + function(RIGHT.replace("len(y)", "m"), "w")),
+    "cells that raise or are no Python": (ARGUMENTS, [function(HALF), "pip install numpy", "a b c", function(RIGHT), "1 / 0"]),
+    "a function for each parameter": (BIAS, DATA + function(DB, "X, y, w, b", "grad_b") + function(DW, "X, y, w, b", "grad_w")),
+    "labels for one-hot rows": (SOFTMAX, SOFTMAX + function("X.T @ (softmax(X @ W) - np.eye(y.max() + 1)[y]) / len(y)", "W")),
+    "a task that has its size written in": (ARGUMENTS.replace("np.mean(", "1 / 20 * np.sum("), function(RIGHT)),
+    "a task that is the handout": (ARGUMENTS + "def gradient(X, y, w, reg):\n    pass\n", function(RIGHT)),
+    "generated data": (GENERATED, function(RIGHT)),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_right_however_it_is_written(tmp_path, name):
+    mark = marked(tmp_path, *CORRECT[name])
+    assert (mark.verdict, mark.message) == ("correct", "")
+
+
+NOT_CORRECT = {
+    "a changed loss": (ARGUMENTS, DATA + function("np.sum((X @ w - y) ** 2)", name="loss") + function("2 * X.T @ (X @ w - y)"), "wrong"),
+    "the file's n for the argument's": (ARGUMENTS, DATA + function(RIGHT.replace("len(y)", "n")), "wrong hard-coded"),
+    "a size that is no part of the data": (GLOBALS, DATA + "m = 20\n" + function(RIGHT.replace("len(y)", "m"), "w"), "wrong hard-coded"),
+    "a size that raises": (ARGUMENTS, function("sum(2 * X[i] * (X[i] @ w - y[i]) for i in range(20)) / len(y) + 2 * reg * w"), "wrong hard-coded"),
+    "a setting written in": (ARGUMENTS, function(RIGHT.replace("reg", "0.1")), "wrong hard-coded"),
+    "the file's w for the argument": (GLOBALS, DATA + function(RIGHT, "theta"), "wrong"),
+    "a number of features written in": (GENERATED, function(f"({RIGHT})[:3]"), "wrong hard-coded"),
+    "a constant of the task's written in": (GLOBALS, DATA + function(RIGHT.replace("reg", "0.1"), "w"), "inconclusive"),
+    "data of its own": (GLOBALS, (DATA + function(RIGHT, "w")).replace("X", "A").replace("(0)", "(5)"), "inconclusive"),
+    "recoded labels": (GLOBALS, DATA + "y = -y\n" + function(RIGHT.replace("- y", "+ y"), "w"), "inconclusive"),
+    "two attempts": (ARGUMENTS, function(HALF) + function(RIGHT, name="second_try"), "inconclusive"),
+    "an update step": (ARGUMENTS, function(f"w - lr * ({RIGHT})", "X, y, w, reg, lr=0.1", "gradient_step"), "inconclusive"),
+    "only one of two parameters": (BIAS, function(DW, "X, y, w, b"), "inconclusive"),
+    "only the loss": (ARGUMENTS, ARGUMENTS, "error no gradient"),
+    "a broken last attempt": (ARGUMENTS, [function(RIGHT), function("(")], "error syntax"),
+    "a missing import": (ARGUMENTS, "import nump as np\n" + function("np.ones(3)"), "error raises It raises ModuleNotFound"),
+    "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", NOT_CORRECT)
+def test_wrong_only_if_its_meaning_is_clear(tmp_path, name):
+    task, submission, expected = NOT_CORRECT[name]
+    mark = marked(tmp_path, task, submission)
+    assert f"{mark.verdict} {mark.kind} {mark.message}".startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("addition", "words"),
+    [(function(HALF), "model answer is wrong"), (function("{'Z': 1}", "rng, n", "fresh_data"), "Unknown name")],
+)
+def test_a_faulty_task_marks_nobody(tmp_path, addition, words):
+    with pytest.raises(InputError, match=words):
+        marked(tmp_path, ARGUMENTS + addition, function(RIGHT))
