@@ -56,7 +56,7 @@ def test_every_submission_is_a_row(tmp_path):
         ("late/imports.py", "correct", ""),
         ("memory.py", "error", "memory"),
         ("utf16.py", "error", "unreadable"),
-        ("wrong_sign.ipynb", "wrong", "factor"),
+        ("wrong_sign.ipynb", "wrong", "path"),
     ]
     assert rows[-1][-1] == "wrong_sign.ipynb:cell 3:2"
     child = int((folder / "child.txt").read_text())

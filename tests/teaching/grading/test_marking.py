@@ -57,20 +57,49 @@ def marked(tmp_path, task, submission):
 CORRECT = {
     "other names in another order": (ARGUMENTS, function("2 * A.T @ (A @ t - b) / len(b) + 2 * c * t", "t, A, b, c")),
     "a default under another name": (ARGUMENTS, function(RIGHT.replace("reg", "lam"), "X, y, w, lam=0.5")),
-    "with its own loss, returned together": (ARGUMENTS, function(f"np.sum(w), {RIGHT}", name="loss").replace("def", "import numpy as np\ndef")),
+    "with its own loss, returned together": (
+        ARGUMENTS,
+        function(f"np.sum(w), {RIGHT}", name="loss").replace("def", "import numpy as np\ndef"),
+    ),
     "globals for arguments": (ARGUMENTS, DATA.replace("(0)", "(5)") + function(RIGHT, "w")),
     "arguments for globals": (GLOBALS, function(RIGHT, "w, X, y, reg")),
-    "values worked out from the data": (GLOBALS, DATA + "G = X.T @ X\n" + function("2 * (G @ w - X.T @ y) / n + 2 * reg * w", "w")),
-    "its copy of the data under other names": (GLOBALS, (DATA + function(RIGHT, "w")).replace("X", "A").replace("reg", "lam")),
-    "a loop, a prompt and an exit": (ARGUMENTS, DATA + function(RIGHT) + "input()\nwhile True:\n    w -= gradient(X, y, w, reg)\nexit()"),
-    "a data file that is not there": (GLOBALS, "import numpy as np\nX = np.load('X.npy')\nm = len(X)\n" + function(RIGHT.replace("len(y)", "m"), "w")),
-    "cells that raise or are no Python": (ARGUMENTS, [function(HALF), "pip install numpy", "a b c", function(RIGHT), "1 / 0"]),
-    "a function for each parameter": (BIAS, DATA + function(DB, "X, y, w, b", "grad_b") + function(DW, "X, y, w, b", "grad_w")),
-    "labels for one-hot rows": (SOFTMAX, SOFTMAX + function("X.T @ (softmax(X @ W) - np.eye(y.max() + 1)[y]) / len(y)", "W")),
-    "a task that has its size written in": (ARGUMENTS.replace("np.mean(", "1 / 20 * np.sum("), function(RIGHT)),
+    "values worked out from the data": (
+        GLOBALS,
+        DATA + "G = X.T @ X\n" + function("2 * (G @ w - X.T @ y) / n + 2 * reg * w", "w"),
+    ),
+    "its copy of the data under other names": (
+        GLOBALS,
+        (DATA + function(RIGHT, "w")).replace("X", "A").replace("reg", "lam"),
+    ),
+    "a loop, a prompt and an exit": (
+        ARGUMENTS,
+        DATA + function(RIGHT) + "input()\nwhile True:\n    w -= gradient(X, y, w, reg)\nexit()",
+    ),
+    "a data file that is not there": (
+        GLOBALS,
+        "import numpy as np\nX = np.load('X.npy')\nm = len(X)\n" + function(RIGHT.replace("len(y)", "m"), "w"),
+    ),
+    "cells that raise or are no Python": (
+        ARGUMENTS,
+        [function(HALF), "pip install numpy", "a b c", function(RIGHT), "1 / 0"],
+    ),
+    "a function for each parameter": (
+        BIAS,
+        DATA + function(DB, "X, y, w, b", "grad_b") + function(DW, "X, y, w, b", "grad_w"),
+    ),
+    "labels for one-hot rows": (
+        SOFTMAX,
+        SOFTMAX + function("X.T @ (softmax(X @ W) - np.eye(y.max() + 1)[y]) / len(y)", "W"),
+    ),
+    "a task that has its size written in": (ARGUMENTS.replace("np.mean(", "0.05 * np.sum("), function(RIGHT)),
     "a task that is the handout": (ARGUMENTS + "def gradient(X, y, w, reg):\n    pass\n", function(RIGHT)),
+    "its own loss by name": (
+        BIAS,
+        DATA + f"def gradient(X, y, w, b):\n cost, dw, db = 1.5, {DW}, {DB}\n return cost, dw, db",
+    ),
+    "a default that is no setting": (ARGUMENTS, DATA + function(RIGHT, "X, y, w, verbose=0")),
     "generated data": (GENERATED, function(RIGHT)),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CORRECT)
@@ -80,24 +109,68 @@ def test_right_however_it_is_written(tmp_path, name):
 
 
 NOT_CORRECT = {
-    "a changed loss": (ARGUMENTS, DATA + function("np.sum((X @ w - y) ** 2)", name="loss") + function("2 * X.T @ (X @ w - y)"), "wrong"),
+    "a changed loss": (
+        ARGUMENTS,
+        DATA + function("np.sum((X @ w - y) ** 2)", name="loss") + function("2 * X.T @ (X @ w - y)"),
+        "wrong",
+    ),
     "the file's n for the argument's": (ARGUMENTS, DATA + function(RIGHT.replace("len(y)", "n")), "wrong hard-coded"),
-    "a size that is no part of the data": (GLOBALS, DATA + "m = 20\n" + function(RIGHT.replace("len(y)", "m"), "w"), "wrong hard-coded"),
-    "a size that raises": (ARGUMENTS, function("sum(2 * X[i] * (X[i] @ w - y[i]) for i in range(20)) / len(y) + 2 * reg * w"), "wrong hard-coded"),
-    "a setting written in": (ARGUMENTS, function(RIGHT.replace("reg", "0.1")), "wrong hard-coded"),
+    "a size that is no part of the data": (
+        GLOBALS,
+        DATA + "m = 20\n" + function(RIGHT.replace("len(y)", "m"), "w"),
+        "wrong hard-coded",
+    ),
+    "a size that raises": (
+        ARGUMENTS,
+        function("sum(2 * X[i] * (X[i] @ w - y[i]) for i in range(20)) / len(y) + 2 * reg * w"),
+        "wrong hard-coded",
+    ),
+    "a setting written in": (ARGUMENTS, function(RIGHT.replace("reg", "0.1")), "wrong setting"),
     "the file's w for the argument": (GLOBALS, DATA + function(RIGHT, "theta"), "wrong"),
     "a number of features written in": (GENERATED, function(f"({RIGHT})[:3]"), "wrong hard-coded"),
     "a constant of the task's written in": (GLOBALS, DATA + function(RIGHT.replace("reg", "0.1"), "w"), "inconclusive"),
     "data of its own": (GLOBALS, (DATA + function(RIGHT, "w")).replace("X", "A").replace("(0)", "(5)"), "inconclusive"),
     "recoded labels": (GLOBALS, DATA + "y = -y\n" + function(RIGHT.replace("- y", "+ y"), "w"), "inconclusive"),
     "two attempts": (ARGUMENTS, function(HALF) + function(RIGHT, name="second_try"), "inconclusive"),
-    "an update step": (ARGUMENTS, function(f"w - lr * ({RIGHT})", "X, y, w, reg, lr=0.1", "gradient_step"), "inconclusive"),
+    "an update step": (
+        ARGUMENTS,
+        function(f"w - lr * ({RIGHT})", "X, y, w, reg, lr=0.1", "gradient_step"),
+        "inconclusive",
+    ),
     "only one of two parameters": (BIAS, function(DW, "X, y, w, b"), "inconclusive"),
+    "a copy that is filled in": (
+        GLOBALS,
+        DATA + "A = np.ones((n, 3))\nA[:] = 2 * X\n" + function(RIGHT.replace("X", "(A / 2)"), "w"),
+        "inconclusive",
+    ),
+    "data held as a default": (GLOBALS, DATA + function(RIGHT.replace("X", "A"), "w, A=X"), "inconclusive"),
+    "finite differences": (
+        GLOBALS,
+        GLOBALS + function("np.array([loss(w + e) - loss(w) for e in np.eye(3) / 100]) * 100", "w"),
+        "inconclusive",
+    ),
+    "zeros": (BIAS, function("0 * w, 0", "X, y, w, b"), "wrong"),
+    "a stub": (ARGUMENTS, function("None"), "error no gradient"),
+    "another loss among its results": (
+        BIAS.replace("X, y, w, b", "w, b, X, y"),
+        DATA + f"def gradient(w, b, X, y):\n dw, db = {DW}, {DB}\n return 1.5, dw, db",
+        "inconclusive",
+    ),
+    "rounded numbers": (ARGUMENTS, function(f"({RIGHT}).round(7)"), "inconclusive"),
+    "a mean beside a number that equals n": (
+        ARGUMENTS.replace("reg * w", "20 / 20 * reg * w"),
+        function(RIGHT.replace("len(y)", "20")),
+        "wrong hard-coded",
+    ),
     "only the loss": (ARGUMENTS, ARGUMENTS, "error no gradient"),
     "a broken last attempt": (ARGUMENTS, [function(RIGHT), function("(")], "error syntax"),
-    "a missing import": (ARGUMENTS, "import nump as np\n" + function("np.ones(3)"), "error raises It raises ModuleNotFound"),
+    "a missing import": (
+        ARGUMENTS,
+        "import nump as np\n" + function("np.ones(3)"),
+        "error raises It raises ModuleNotFound",
+    ),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", NOT_CORRECT)

@@ -3,12 +3,15 @@
 import copy
 import inspect
 import itertools
+from types import FunctionType
 
 import numpy as np
 
 from gradparity.shared import trees
+from gradparity.shared.tracing.copying import global_names
 from gradparity.shared.types import Function
 from gradparity.teaching.grading.task import Task, Values
+from gradparity.teaching.grading.trial_data import SMALLEST_SETTING
 from gradparity.usercode import calls
 
 MOST_TRIED, MOST_KEPT = 800, 6
@@ -27,7 +30,7 @@ def namings(function: Function, task: Task) -> list[Naming]:
     required = [p.name for p in takes if p.name not in by_name and p.default is p.empty]
     ways = itertools.islice(itertools.permutations(spare, len(required)), MOST_TRIED)
     found = [by_name | dict(zip(required, way, strict=True)) for way in ways]
-    found = [_with_defaults(naming, takes, task) for naming in found]
+    found = [way for naming in found for way in (*_with_a_default(naming, function, task), naming)]
     if len(found) < 2:
         return found
     found.sort(key=lambda naming: _disorder([naming[name] for name in required], task.used))
@@ -41,25 +44,26 @@ def called(function: Function, naming: Naming, values: Values) -> object:
 
 def renamed(function: Function, naming: Naming) -> Function:
     """A copy that shows the task's names for its arguments. It has the same code, so a faulty line can be found."""
-    if all(own == name for own, name in naming.items()):
+    if not isinstance(function, FunctionType) or all(own == name for own, name in naming.items()):
         return function
-    twin = type(function)(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)  # type: ignore[call-arg]
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     twin.__kwdefaults__ = function.__kwdefaults__
     shown = [p.replace(name=naming.get(p.name, p.name)) for p in calls.parameters(function)]
     twin.__signature__ = inspect.Signature(shown)  # type: ignore[attr-defined]
     return twin
 
 
-def _with_defaults(naming: Naming, takes: list[inspect.Parameter], task: Task) -> Naming:
+def _with_a_default(naming: Naming, function: Function, task: Task) -> list[Naming]:
     """A `lam=0.1` that comes next is the task's `reg`, if that is the only number left for it."""
-    numbers = [name for name in task.used if name not in naming.values() and type(task.values[name]) in (int, float)]
-    numbers = [name for name in numbers if name in task.arguments or name not in task.parameters]
-    following = next((p for p in takes if p.name not in naming), None)
+    reads = global_names(function.__code__) if isinstance(function, FunctionType) else ()
+    spare = [name for name in task.used if name not in (*naming.values(), *reads)]
+    numbers = [name for name in spare if type(task.values[name]) in (int, float)]
+    following = next((p for p in calls.named(function) if p.name not in naming), None)
     if following is None or len(numbers) != 1 or type(following.default) not in (int, float):
-        return naming
+        return []
     is_same_setting = numbers[0] in task.arguments or following.default == task.values[numbers[0]]
-    is_a_guard = 0 < following.default < 1e-5
-    return naming | {following.name: numbers[0]} if is_same_setting and not is_a_guard else naming
+    is_a_guard = 0 < following.default < SMALLEST_SETTING
+    return [naming | {following.name: numbers[0]}] if is_same_setting and not is_a_guard else []
 
 
 def _disorder(chosen: list[str], order: list[str]) -> int:

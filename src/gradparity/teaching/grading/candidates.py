@@ -1,5 +1,6 @@
 """Which of a submission's functions is its gradient. Names decide, and never whether a function passes."""
 
+import re
 from dataclasses import dataclass
 
 from gradparity.teaching.grading.outline import Outline
@@ -7,6 +8,7 @@ from gradparity.teaching.grading.task import Task
 from gradparity.usercode.inference import names, scripts
 
 Candidate = tuple[str, ...]  # the name of a function, or of one for each parameter
+ACTIONS = re.compile(r"(?i)(^|_)(main|run|fit|save|load|show|print|demo|optimi[sz]e)($|_)")  # never called to find out
 
 
 @dataclass(frozen=True)
@@ -17,26 +19,32 @@ class Candidates:
 
 
 def candidates(outline: Outline, task: Task) -> Candidates:
-    defined = list(outline.functions)
-    named = [name for name in defined if scripts.is_named(name, scripts.GRADIENT_WORDS)]
-    each = [name for name in defined if names.meant_by(name, list(task.wrt))]
-    usual = [name for name in named if scripts.is_usual_gradient(name, task.loss)]
-    likely: list[Candidate]
-    if task.answers and set(task.answers) <= set(defined):
-        likely = [task.answers]
-    elif len(each) == len(task.wrt) > 1 and set(usual) <= set(each):
-        likely = [tuple(each)]
-    else:
-        likely = [(name,) for name in _outermost(outline, usual or named)]
-    chosen = {name for candidate in likely for name in candidate}
-    others = [name for name in defined if not scripts.NOT_A_GRADIENT.search(name) and name not in chosen]
+    formulas = [name for name in outline.functions if not (scripts.NOT_A_GRADIENT.search(name) or ACTIONS.search(name))]
+    likely = _named(outline, task, formulas)
     if not likely:
-        return Candidates([(name,) for name in others], [], is_named=False)
-    helpers = outline.reached(chosen)
-    return Candidates(likely, [(name,) for name in others if name not in helpers])
+        return Candidates([(name,) for name in formulas], [], is_named=False)
+    chosen = {name for candidate in likely for name in candidate}
+    counts = {outline.functions[name].argument_count for name in chosen}
+    alike = [name for name in formulas if outline.functions[name].argument_count in counts]
+    # Another attempt stands by itself: it is no helper of the gradient, and does not call it.
+    apart = [name for name in alike if name not in outline.reached(chosen) and not outline.reached([name]) & chosen]
+    return Candidates(likely, [(name,) for name in apart])
 
 
-def _outermost(outline: Outline, functions: list[str]) -> list[str]:
-    """Without helpers, such as the sigmoid_derivative that another of them calls."""
-    called = {name for caller in functions for name in outline.reached([caller]) - {caller}}
-    return [name for name in functions if name not in called]
+def _named(outline: Outline, task: Task, formulas: list[str]) -> list[Candidate]:
+    if task.answers and all(name in outline.functions for name in task.answers):
+        return [task.answers]
+    named = [name for name in formulas if scripts.is_named(name, scripts.GRADIENT_WORDS)]
+    usual = [name for name in named if scripts.is_usual_gradient(name, task.loss)]
+    each = [name for name in formulas if names.meant_by(name, list(task.wrt))]
+    if len(each) == len(task.wrt) > 1 and set(usual) <= set(each):
+        return [tuple(each)]
+    # A function of one argument that another formula calls is such as sigmoid_derivative.
+    helpers = _called_by(outline, formulas)
+    whole = [name for name in named if name not in helpers or outline.functions[name].argument_count != 1]
+    options = usual or whole
+    return [(name,) for name in options if name not in _called_by(outline, options)]
+
+
+def _called_by(outline: Outline, functions: list[str]) -> set[str]:
+    return {name for caller in functions for name in outline.reached([caller]) - {caller}}

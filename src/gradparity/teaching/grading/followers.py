@@ -17,7 +17,8 @@ def followers(outline: Outline, statements: Iterable[Statement], scope: Scope, d
     for statement in statements:
         is_assignment = isinstance(statement.node, ast.Assign | ast.AnnAssign) and not statement.is_function
         reads = outline.reached(statement.reads)
-        if is_assignment and reads & changing and not reads & statement.assigns and _repeats(statement, scope):
+        builds_on_itself = statement.alters or reads & statement.assigns  # as `X[:, 0] = 1` and `X = X / 255` do
+        if is_assignment and reads & changing and not builds_on_itself and _repeats(statement, scope):
             found.append(statement)
             changing |= statement.assigns
     return found
@@ -42,5 +43,5 @@ def _repeats(statement: Statement, scope: Scope) -> bool:
     again = dict(scope)
     with suppress(Exception):
         statement.run(again)
-        return bool(statement.assigns) and all(is_same(again[name], scope[name]) for name in statement.assigns)
+        return all(is_same(again[name], scope[name]) for name in statement.assigns)
     return False

@@ -1,6 +1,5 @@
 """One submission's mark. It is correct only if it passes every case, and wrong only if its meaning is in no doubt."""
 
-import inspect
 import itertools
 import re
 from collections.abc import Iterator
@@ -21,8 +20,9 @@ from gradparity.teaching.grading.task import Teacher
 from gradparity.teaching.grading.trial_data import Case
 from gradparity.usercode import calls
 
-# How a wrong report says that the code may have been meant otherwise
-OTHER_MEANING = re.compile(r"It would be right under another reading.*|It is right as long as.*")
+# How a wrong report says that the code may have been meant otherwise. A Hessian of zeros is no likely meaning.
+OTHER_MEANING = re.compile(r"It would be right under another reading(?!.*derivative='(?!step))|It is right as long as")
+DIFFERENCES_ERROR = 1e-5  # finite differences are this close, and a slip in a formula seldom is
 
 
 @dataclass(frozen=True)
@@ -98,11 +98,12 @@ class _Reading:
     def _on(self, case: Case) -> Mark:
         try:
             self.variables.put(case)
-            for function, naming in self.functions:
-                argument_names.called(function, naming, case.values)
+            results = [argument_names.called(function, naming, case.values) for function, naming in self.functions]
         except (Exception, SystemExit) as error:
             return raised(error)
-        shown = [argument_names.renamed(f, naming) if inspect.isfunction(f) else f for f, naming in self.functions]
+        if any(result is None for result in results):
+            return Mark("error", "no gradient", "Its gradient function returns nothing.")
+        shown = [argument_names.renamed(function, naming) for function, naming in self.functions]
         teacher, fix = self.marker.teacher, self.marker.search_seconds or False
         try:
             report = teacher.judge(shown if len(shown) > 1 else shown[0], case.values, fix)
@@ -110,7 +111,10 @@ class _Reading:
             return doubt(str(error))
         if report.derivative != teacher.task.derivative:
             return doubt(f"The task asks for the {teacher.task.derivative}, but as it reads, {report.reading}.")
-        return _from_report(report)
+        mark = _from_report(report)
+        if mark.kind == "shape" and isinstance(results[0], tuple) and len(results[0]) > len(report.wrt) > 1:
+            return doubt(f"It returns {len(results[0])} values, and which are the gradients is unclear. {mark.message}")
+        return mark
 
     def _explained(self, mark: Mark, case: Case) -> Mark:
         """A failure on fresh data is a mistake of its own kind, since the task's own data was passed."""
@@ -123,14 +127,14 @@ class _Reading:
         if not is_fresh:
             return mark
         message = f"It is right on the task's own data, but not on {case.title}."
-        if mark.kind == "raises":
+        if mark.kind == "raises" or case.settings:
             message += f" {mark.message}"
         task = self.marker.teacher.task
         required = set(task.arguments) - set(task.optional)
         constants = [name for name in case.settings if name not in self.variables.received | required]
         if constants:  # the task does not say whether these may be written out as numbers
             return doubt(f"It does not read {listed(constants)}. {message}", mark.line)
-        return Mark("wrong", "hard-coded", message, mark.line)
+        return Mark("wrong", "setting" if case.settings else "hard-coded", message, mark.line)
 
 
 def _from_report(report: Report) -> Mark:
@@ -142,10 +146,15 @@ def _from_report(report: Report) -> Mark:
     for text in (report.summary, *report.notes):
         if OTHER_MEANING.search(text):
             return doubt(text, line)
+    kind = report.causes[0].kind if report.causes else "unknown"
+    errors = [error for by_oracle in report.errors.values() for error in by_oracle.values()]
+    if kind in ("unknown", "entries", "statement") and all(error < DIFFERENCES_ERROR for error in errors) and errors:
+        return doubt(f"It is off by only {max(errors):.0e}, as finite differences or rounded numbers would be.", line)
     message = report.summary
-    if report.fix:
-        message += " Fix: " + "; ".join(f"`{each[1:].strip()}`" for each in report.fix.changed if each.startswith("+"))
-    return Mark(report.verdict, report.causes[0].kind if report.causes else "unknown", message, line)
+    new_lines = [f"`{each[1:].strip()}`" for each in report.fix.changed if each.startswith("+")] if report.fix else []
+    if new_lines:
+        message += f" Fix: {listed(new_lines)}"
+    return Mark(report.verdict, kind, message, line)
 
 
 def _agreed(marks: dict[str, Mark]) -> Mark:
@@ -160,7 +169,7 @@ def _among_unnamed(marks: dict[str, Mark], is_empty: bool) -> Mark:
     shaped = {name: mark for name, mark in marks.items() if mark.ok or mark.verdict == "wrong"}
     shaped = {name: mark for name, mark in shaped.items() if mark.kind not in ("shape", "missing")}
     if not shaped:
-        tried = f" None of its functions gives one for the task's values: {listed(list(marks))}." if marks else ""
+        tried = f" These give none for the task's values: {listed(list(marks))}." if marks else ""
         return Mark(
             "error", "no gradient", "It has no code." if is_empty else f"No gradient function was found.{tried}"
         )

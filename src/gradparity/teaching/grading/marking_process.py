@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -19,16 +20,16 @@ from gradparity.usercode.inference import scripts
 STARTED = "started"  # sent when the student's time begins
 
 
-def work(exam: Exam, path: Path, parent: Connection) -> None:
+def work(task_file: Path, pickled_exam: bytes, path: Path, parent: Connection) -> None:
     watcher = _isolate()
-    task = exam.task
     try:
-        with scripts.executed(task.where.path.absolute()) as scope:
-            _offer_the_task(task, scope)
+        with scripts.executed(task_file) as scope:
+            exam: Exam = pickle.loads(pickled_exam)
+            _offer_the_task(exam.task, scope)
             os.chdir(path.parent)
             sys.path.append(str(path.parent))  # last, so that a classmate's random.py hides no library
             parent.send(STARTED)
-            mark = Marker(Teacher(task, scope), exam.cases, exam.search_seconds).mark(path)
+            mark = Marker(Teacher(exam.task, scope), exam.cases, exam.search_seconds).mark(path)
     except (MemoryError, KeyboardInterrupt) as error:  # no terminal reaches this process, so the code raised it
         mark = raised(error)
     except Exception:

@@ -39,8 +39,9 @@ def doubt(message: str, line: str = "") -> Mark:
 
 def raised(error: BaseException) -> Mark:
     """The exception, at the last line of the student's that it came through."""
-    if isinstance(error, SyntaxError) and error.filename:
-        return Mark("error", "syntax", f"{type(error).__name__}: {error.msg}.", _place(error.filename, error.lineno))
+    if isinstance(error, SyntaxError):
+        line = _place(error.filename, error.lineno) if error.filename else ""
+        return Mark("error", "syntax", f"{type(error).__name__}: {error.msg}.", line)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not is_library(frame.filename)]
     line = _place(frames[-1].filename, frames[-1].lineno) if frames else ""
     kind = "memory" if isinstance(error, MemoryError) else "raises"

@@ -40,6 +40,16 @@ class Statement:
         is_lambda = isinstance(self.node, ast.Assign) and isinstance(self.node.value, ast.Lambda)
         return is_lambda or isinstance(self.node, ast.FunctionDef)
 
+    @property
+    def argument_count(self) -> int:
+        """Of a function."""
+        return len(next(node for node in ast.walk(self.node) if isinstance(node, ast.arguments)).args)
+
+    @property
+    def reads_at_once(self) -> set[str]:
+        """For a function, what its defaults use, and not its body."""
+        return _names(self.code, "LOAD_NAME")
+
     @cached_property
     def alters(self) -> set[str]:
         """The variables that it changes other than by a plain assignment. For a function, when that is called."""
@@ -55,8 +65,12 @@ class Statement:
     def draws_from(self) -> set[str]:
         if not isinstance(self.node, ast.Assign):
             return set()
-        called = [node.func for node in ast.walk(self.node) if isinstance(node, ast.Call)]
-        return {_root(function) for function in called if GENERATOR.fullmatch(ast.unparse(function))}
+        return {function.partition(".")[0] for function in self.calls if GENERATOR.fullmatch(function)}
+
+    @property
+    def calls(self) -> list[str]:
+        """What it calls, once for each place."""
+        return [ast.unparse(node.func) for node in ast.walk(self.node) if isinstance(node, ast.Call)]
 
     @property
     def numbers(self) -> list[float]:

@@ -47,6 +47,13 @@ def resampled(data: Mapping[str, object], rows: Rows, size: int, rng: np.random.
     return {name: draw.of(value) for name, value in data.items()}
 
 
+def doubled(data: Mapping[str, object], rows: Rows) -> dict[str, object]:
+    """Every row twice, which leaves a mean as it is."""
+    twice = np.repeat(np.arange(rows.length), 2)
+    draw = _Draw(rows, twice, twice, np.zeros(len(twice)))
+    return {name: draw.of(value) for name, value in data.items()}
+
+
 def one_of_each_class(data: Iterable[object], rows: Rows) -> Array:
     """Rows that every sample must have, since right code may count the classes that it sees."""
     kept: set[int] = set()

@@ -13,6 +13,7 @@ from gradparity.teaching.grading.resampling import lengths_in
 from gradparity.teaching.grading.task import Task, is_data
 from gradparity.teaching.grading.trial_data import Case
 from gradparity.usercode import code_files
+from gradparity.usercode.inference import names
 
 MODULE = "gradparity_submission"
 
@@ -53,7 +54,9 @@ class Globals:
     def put(self, case: Case) -> None:
         values = {name: case.values[meant] for name, meant in self.meanings.items() if meant in case.values}
         values |= dict.fromkeys(self.counts, case.rows)
-        install(self.scope, values, self.followers, fixed=values)
+        # A count is the file's own to work out: after `m, n = X.shape`, n is not the task's number of rows.
+        fixed = [name for name, value in values.items() if type(value) is not int]
+        install(self.scope, values, self.followers, fixed)
 
     @property
     def received(self) -> set[str]:
@@ -71,13 +74,24 @@ class Globals:
         for name in task.parameters:
             if name in task.arguments and name not in self.passed:
                 return f"It does not take {name} as an argument."
-        for statement in submission.statements:
-            changed = submission.outline.changes(statement).intersection(submission.reads)
-            if statement in submission.failures and changed.intersection(unknown):
-                return f"The line that sets {listed(sorted(changed))} could not be run."
-            for name in sorted(changed & statement.reads & self.meanings.keys()):
-                if not is_same(submission.own[name], task.values[self.meanings[name]]):
-                    return f"Its file changes {name}, which may then mean something else than in the task."
+        reasons = (self._doubt_from(statement, set(unknown)) for statement in submission.statements)
+        return next(filter(None, reasons), "")
+
+    def _doubt_from(self, statement: Statement, unknown: set[str]) -> str:
+        """`unknown` has the gradient's variables that neither are the task's values nor follow them."""
+        submission = self.submission
+        changed = submission.outline.changes(statement)
+        stale, data = sorted(changed & unknown), sorted(statement.reads_at_once & self.meanings.keys())
+        losses = [name for name in statement.calls if name == submission.task.loss or names.VALUE.fullmatch(name)]
+        if statement.is_function and len(losses) > len(set(losses)):
+            return f"It calls {losses[0]} more than once, as finite differences do, and is not exact."
+        if stale and statement in submission.failures:
+            return f"The line that sets {listed(stale)} could not be run."
+        if data and (stale or statement.is_function):
+            return f"It makes {listed(stale or sorted(changed))} from {listed(data)}, which fresh data does not reach."
+        for name in changed.intersection(data):
+            if not is_same(submission.own[name], submission.task.values[self.meanings[name]]):
+                return f"Its file changes {name}, which may then mean something else than in the task."
         return ""
 
     def _meaning(self, name: str, rows: int | None) -> str | None:

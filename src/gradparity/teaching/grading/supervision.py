@@ -78,7 +78,8 @@ class _Running:
     def __init__(self, exam: Exam, path: Path, limits: Limits) -> None:
         self.path, self.limits = path, limits
         self.pipe, theirs = CONTEXT.Pipe(duplex=False)
-        self.process = CONTEXT.Process(target=marking_process.work, args=(exam, path.absolute(), theirs))
+        job = exam.task.where.path.absolute(), exam.pickled, path.absolute(), theirs
+        self.process = CONTEXT.Process(target=marking_process.work, args=job)
         self.process.start()
         theirs.close()
         self.deadline = time.monotonic() + START_SECONDS

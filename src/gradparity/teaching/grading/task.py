@@ -26,7 +26,7 @@ Values = dict[str, Any]  # by the names that the task has for them
 
 @dataclass(frozen=True)
 class Task:
-    """It holds no function, so that it can be sent to another process."""
+    """What the file was found to ask. It names the functions, since each process runs the file for itself."""
 
     where: Where
     loss: str

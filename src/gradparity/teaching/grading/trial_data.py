@@ -20,6 +20,7 @@ GENERATOR = "fresh_data"  # the teacher's own function of (rng, n), if the task 
 GENERATED_SIZES = (7, 13, 31)
 MANY_ROWS = 200  # fresh data is no longer than about this, to keep marking quick
 SMALLEST_SETTING = 1e-5  # a smaller number is a guard against log(0), which a student may write out or leave out
+FIXED_SIZE = "The loss seems to have its {} rows written in, so no other size is tried. Count them with len()."
 NO_ROWS = (
     "The task has no rows that can be resampled with its own code still right, so a size or data written into a "
     f"gradient will pass. To catch that, define {GENERATOR}(rng, n) in it."
@@ -52,8 +53,6 @@ class CaseMaker:
         if GENERATOR in self.teacher.scope:
             return [own, *map(self._generated, GENERATED_SIZES)]
         cases = self._resized(own)
-        if len(cases) == 1:
-            self.warnings.append(NO_ROWS)
         varied = self._with_other_settings(cases[-1])
         return cases if varied is None else [*cases, varied]
 
@@ -74,11 +73,15 @@ class CaseMaker:
         for rows in self._choices_of_rows():
             cases = [replace(own, rows=rows.length)]
             with suppress(Exception):
-                for size in self._sizes(rows):
+                is_fixed = self._has_its_size_written_in(rows)
+                for size in [rows.length] if is_fixed else self._sizes(rows):
                     fresh = resampling.resampled(self.data, rows, size, self.rng)
                     cases.append(Case(f"{size} fresh rows", self._completed(self.task.values | fresh), size))
                     self._require_sound(cases[-1])
+                if is_fixed:
+                    self.warnings.append(FIXED_SIZE.format(rows.length))
                 return cases
+        self.warnings.append(NO_ROWS)
         return [own]
 
     def _choices_of_rows(self) -> Iterator[Rows]:
@@ -86,9 +89,16 @@ class CaseMaker:
         taken = resampling.lengths_in(self.task.values[name] for name in self.task.parameters)
         lengths = resampling.lengths_in(self.data[name] for name in self.task.used if name in self.data) - {0, 1}
         for length in sorted(lengths, key=lambda length: (length in taken, -length)):
-            # If the loss itself says `/ 20`, a student's `/ len(y)` is right on these rows and on no others.
-            if length <= 2 or length not in self.literals:
-                yield Rows(length, first_only=length in taken)
+            yield Rows(length, first_only=length in taken)
+
+    def _has_its_size_written_in(self, rows: Rows) -> bool:
+        """If the loss itself says `/ 20`, a student's `/ len(y)` is right for 20 rows and for no other number."""
+        n = rows.length
+        if n <= 2 or self.literals.isdisjoint([n, 2 * n, 1 / n, 1 / (2 * n)]):
+            return False
+        twice = self._completed(self.task.values | resampling.doubled(self.data, rows))
+        losses = [next(iter(trees.leaves(self.teacher.loss_at(each)).values())) for each in (self.task.values, twice)]
+        return not np.isclose(np.sum(losses[0]), np.sum(losses[1]))  # if it is a mean, that number is something else
 
     def _sizes(self, rows: Rows) -> list[int]:
         """Fewer rows and more. None equals another length, since that would hide a missing transpose."""
