@@ -36,15 +36,7 @@ class Recorded(NamedTuple):
     node: Node | None
     is_backward: bool
     text: str
-
-    @property
-    def is_ours(self) -> bool:
-        """Whether it is there for the replay's sake, and would not be if the loss were written in the framework."""
-        node = self.node
-        if node is None or node.op is INPUT:
-            return False
-        is_gathered = node.op is INDEX and not _is_a_slice(_valued(node.args[1], {}))
-        return is_gathered or node.op in (ASSIGN, WHERE) or not node.active or node.site is None
+    is_ours: bool = False  # it would not be there if the loss were written in the framework
 
 
 class Replay(ABC):
@@ -64,7 +56,7 @@ class Replay(ABC):
         namespace = {**self.modules, "pick": self._pick, "write": self._write, "axes": _axes}
         namespace |= {"turned": self._turned, "log_ndtr": self._log_ndtr}
         replayed = [node for node in program.varying if _is_replayed(node)]
-        functions = {op: op.value_in(self.name, namespace) for op in {node.op for node in replayed}}
+        self._functions = {op: op.value_in(self.name, namespace) for op in {node.op for node in replayed}}
         self.feeds: list[Feed] = []
         self._operands: Values = {}
         # A compiler follows `forward`, so all that it needs of the nodes is looked up here, as plain Python.
@@ -72,7 +64,7 @@ class Replay(ABC):
         with self.adapter.scope():
             for node in replayed:
                 holder = None if node.active else _Holder.of(node.value.dtype)
-                self.steps.append((node, id(node), functions[node.op], self._arguments(node), holder))
+                self.steps.append((node, id(node), self._functions[node.op], self._arguments(node), holder))
         self._inputs, self._output = [id(node) for node in program.params], id(program.output)
 
     @abstractmethod
@@ -90,6 +82,19 @@ class Replay(ABC):
     @abstractmethod
     def recording(self, params: Sequence[Tensor], label: Callable[[Node], str]) -> list[Recorded]:
         """What the framework itself records, in the order in which it runs, with `label` for the values' names."""
+
+    def is_own_way(self, node: Node | None) -> bool:
+        """Whether we build this step from several of the framework's operations, to match what NumPy does."""
+        if node is None or node.op is INPUT:
+            return False
+        if node.op is INDEX:
+            return not _is_a_slice(_valued(node.args[1], {}))
+        function = self._functions[node.op]
+        called = [function.__globals__.get(name) for name in function.__code__.co_names]
+        uses_a_helper = any(
+            getattr(each, "__module__", "").startswith("gradparity.") for each in called if each is not _axes
+        )
+        return uses_a_helper or node.op is WHERE or not node.active or node.site is None
 
     def tangents(self, params: list[Tensor], direction: list[Tensor]) -> Values:
         """Every active node's tangent, by the framework's forward mode."""

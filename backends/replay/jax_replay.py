@@ -60,7 +60,8 @@ class JaxReplay(Replay):
 
         def loss(w: Sequence[Array]) -> tuple[Array, list[Array]]:
             values = self.scoped(w, jax.named_scope)
-            return values[id(self.program.output)].reshape(()), [values[id(node)] for node in nodes]
+            output = values[id(self.program.output)]
+            return output.reshape(()) if output.shape else output, [values[id(node)] for node in nodes]
 
         closed = jax.make_jaxpr(jax.grad(loss, has_aux=True))(params)
         jaxpr, given = closed.jaxpr, [label(node) for node in self.program.params]

@@ -78,11 +78,13 @@ class TensorFlowReplay(Replay):
 
     def recording(self, params: Sequence[Tensor], label: Callable[[Node], str]) -> list[Recorded]:
         names: dict[str, str] = {}  # by each tensor's name in the graph
+        forward: set[str] = set()
 
         def gradient(w: list[Tensor]) -> list[Tensor]:
             with tf.GradientTape() as tape:
                 tape.watch(w)
                 values = self.scoped(w, tf.name_scope)
+            forward.update(op.name for op in w[0].graph.get_operations())
             grads = tape.gradient(values[id(self.program.output)], w, unconnected_gradients="zero")
             grads = [tf.convert_to_tensor(g) for g in grads]
             names.update({g.name: f"d{label(node)}" for node, g in zip(self.program.params, grads, strict=True)})
@@ -103,13 +105,10 @@ class TensorFlowReplay(Replay):
                 names[tensor.name] = str(np.asarray(value).tolist()) if is_small else f"t{next(temporaries)}"
             return names[tensor.name]
 
-        lines, behind = [], set()
+        lines = []
         for op in graph.get_operations():
-            # Sums of shares are made outside the gradient_tape/ scope, but they are fed from inside it.
-            if op.name.startswith("gradient_tape/") or op.name == "ones" or any(t.op.name in behind for t in op.inputs):
-                behind.add(op.name)
             if op.type not in ("Const", "Placeholder", "Identity"):
                 inputs = ", ".join(map(name, op.inputs))
                 text = f"{', '.join(map(name, op.outputs))} = {op.type}({inputs})"
-                lines.append(Recorded(self.step_in(op.name), op.name in behind, text))
+                lines.append(Recorded(self.step_in(op.name), op.name not in forward, text))
         return lines

@@ -1,5 +1,7 @@
 """The walk through a model, away from the browser."""
 
+import runpy
+
 import numpy as np
 import pytest
 
@@ -20,7 +22,7 @@ def test_the_walk_as_text_and_in_a_notebook(model):
 
 def test_a_real_model_from_the_command_line():
     done = cli("explain", ROOT / "examples/gradients/svm.py", "--backends=none")
-    assert done.stdout.count("BLAMED") == 2  # forward and backward
+    assert [line.split()[2] for line in done.stdout.splitlines() if "BLAMED" in line] == ["square"]
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -33,3 +35,40 @@ def test_the_formula_on_show_is_the_gradient(model):
         names |= {"p": p[:, 1]} if problem.n_outputs == 1 else {"p": p, "y": np.eye(problem.n_outputs)[y]}
     _, grads = trainer.loss_and_grad(params)
     assert_close({"W": eval(problem.kind.gradient_source, names)}, {"W": grads["W"]}, 1e-13)
+
+
+ACTIVATIONS = {  # each with its slope, and a slip
+    "tanh": ("np.tanh(z)", "1 - {h} ** 2", "1 - {h}"),
+    "sigmoid": ("1 / (1 + np.exp(-z))", "{h} * (1 - {h})", "{z} * (1 - {z})"),
+    "relu": ("np.maximum(z, 0)", "{z} > 0", "{z} < 0"),
+    "softplus": ("np.log(1 + np.exp(z))", "1 / (1 + np.exp(-{z}))", "np.exp({z})"),
+}
+
+
+def network_with_a_slip(activation, depth, faulty):
+    function, slope, slip = ACTIVATIONS[activation]
+    forward = ["h0 = X"]
+    backward = [f"d = 2 * (h{depth} @ v - y) / len(y)", f"dh{depth} = np.outer(d, v)"]
+    for i in range(1, depth + 1):
+        forward += [f"z{i} = h{i - 1} @ W{i}", f"h{i} = activation(z{i})"]
+    for i in range(depth, 0, -1):
+        local = (slip if i == faulty else slope).format(h=f"h{i}", z=f"z{i}")
+        backward += [f"dz{i} = dh{i} * ({local})", f"dW{i} = h{i - 1}.T @ dz{i}", f"dh{i - 1} = dz{i} @ W{i}.T"]
+    names = ", ".join(f"W{i}" for i in range(1, depth + 1))
+    loss = [*forward, f"return np.mean((h{depth} @ v - y) ** 2)"]
+    gradient = [*forward, *backward, f"return {names.replace('W', 'dW')}, h{depth}.T @ d"]
+    lines = ["import numpy as np", "def activation(z):", f"    return {function}"]
+    for name, body in (("loss", loss), ("gradient", gradient)):
+        lines += [f"def {name}({names}, v, X, y):", *(f"    {line}" for line in body)]
+    return "\n".join(lines) + "\n"
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(("depth", "faulty"), [(2, 1), (2, 2), (3, 2), (4, 3)])
+def test_a_wrong_slope_marks_its_own_layer(activation, depth, faulty, tmp_path):
+    (tmp_path / "network.py").write_text(network_with_a_slip(activation, depth, faulty))
+    code, rng = runpy.run_path(str(tmp_path / "network.py")), np.random.default_rng(depth)
+    weights = [rng.normal(size=(5, 5)) / 2 for _ in range(depth)]
+    args = (*weights, rng.normal(size=5), rng.normal(size=(12, 5)), rng.normal(size=12))
+    found = gp.explain(code["loss"], code["gradient"], *args, backends=[])
+    assert [box.name for box in found.walk.boxes if box.is_blamed] == [f"h{faulty}"]

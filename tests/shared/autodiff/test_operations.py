@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gradparity as gp
-from gradparity.shared.autodiff import reverse
+from gradparity.shared.autodiff import forward, reverse
 from gradparity.shared.autodiff.operations import OPERATIONS
 from tests.support.expressions import EXPRESSIONS, X, as_loss, slopes, traced
 
@@ -23,6 +23,8 @@ def test_value_and_gradient(expression):
     steps = 1e-6 * np.eye(9).reshape(9, 3, 3)
     differences = [(loss(X + step) - loss(X - step)) / 2e-6 for step in steps]
     np.testing.assert_allclose(reverse.gradient(program, values), differences, rtol=1e-6, atol=1e-7)
+    slopes_forward = [forward.tangents(program, values, [1e6 * step]).get(program.output, 0.0) for step in steps]
+    np.testing.assert_allclose(np.ravel(slopes_forward), reverse.gradient(program, values), rtol=1e-11, atol=1e-13)
 
 
 @pytest.mark.parametrize(("x", "true"), [([0.0, 2, 3], [6, 0, 0]), ([0.0, 0, 3], [0, 0, 0]), ([1.0, 2, 3], [6, 3, 2])])

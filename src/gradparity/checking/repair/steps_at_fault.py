@@ -19,16 +19,20 @@ def steps_at_fault(suspect: Suspect | None, truths: Truths | None) -> tuple[tupl
         true = remedy.factor * true
         if quantity is None or np.abs(seen - true).max(initial=0) <= SAME * np.abs(true).max(initial=0):
             continue
-        found += _steps(quantity, seen.T if remedy.transposed else seen, truths)
+        error = (seen - true).T if remedy.transposed else seen - true
+        found += _steps(quantity, seen.T if remedy.transposed else seen, error, truths)
         if quantity.kind not in (LOCAL, VALUE):  # a later turn may only inherit this one's mistake
             break
     return tuple((i, node.op.name) for i, node in enumerate(truths.program.varying) if node in found)
 
 
-def _steps(quantity: Quantity, seen: Array, truths: Truths) -> list[Node]:
+def _steps(quantity: Quantity, seen: Array, error: Array, truths: Truths) -> list[Node]:
     if quantity.kind in (LOCAL, VALUE):
         return [quantity.node]
     shares = truths.shares[quantity.node] if quantity.kind == SLOPE else [quantity]
+    alike = [share for share in shares if _is_a_multiple(error, share.array)]
+    if len(shares) > 1 and alike:
+        return [share.other for share in alike if share.other is not None]
     users = [share.other for share in shares if share.other is not None]
     # The statement may go back through an activation, which can be several steps, and through the step after it too.
     formula = [node for node, (root, _) in truths.local.items() if root is quantity.node and node in truths.adjoints]
@@ -38,6 +42,14 @@ def _steps(quantity: Quantity, seen: Array, truths: Truths) -> list[Node]:
     if _is_a_function_of(quantity.node.value, seen.ravel(), truths.adjoints[last].ravel()):
         return [last]
     return [share.other for share in truths.shares[last] if share.other is not None]
+
+
+def _is_a_multiple(error: Array, share: Array) -> bool:
+    """As when this one share is missing, or has a wrong factor."""
+    error, share = np.ravel(error), np.ravel(share)
+    if error.size != share.size or not share.any():
+        return False
+    return bool(np.linalg.norm(error - share * (error @ share) / (share @ share)) <= SAME * np.linalg.norm(error))
 
 
 def _is_a_function_of(x: Array, given: Array, arriving: Array) -> bool:

@@ -36,7 +36,8 @@ from gradparity.shared.text import entry_name, printable
 from gradparity.shared.types import Array, Function
 from gradparity.teaching.explain import drawing
 from gradparity.teaching.explain.shown import NUMPY
-from gradparity.teaching.explain.walk import BACKWARD, Step, Walk
+from gradparity.teaching.explain.steps import BACKWARD, Step
+from gradparity.teaching.explain.walk import Walk
 from gradparity.teaching.explain.witnessed import TITLES, Witnessed
 from gradparity.usercode import calls
 from gradparity.usercode.claim import GRADIENT
@@ -63,9 +64,10 @@ class Explanation:
         recordings: dict[str, list[tuple[int, Recorded]]] = {}
         lines_of: dict[int, dict[str, list[Recorded]]] = defaultdict(lambda: defaultdict(list))
         for name, lines in self.seen.recordings.items():
-            boxes = [self.walk.box_of.get(line.node) if line.node else None for line in lines]
-            numbers = [box and number_of.get((box, line.is_backward)) for box, line in zip(boxes, lines, strict=True)]
-            recordings[name] = [(number or 0, line) for number, line in zip(numbers, lines, strict=True)]
+            recordings[name] = []
+            for line in lines:
+                box = self.walk.box_of.get(line.node) if line.node else None
+                recordings[name].append((number_of.get((box, line.is_backward), 0) if box else 0, line))
             for number, line in recordings[name]:
                 lines_of[number][name].append(line)
         return render(
@@ -89,11 +91,12 @@ class Explanation:
         return [
             f"Forward mode asks how fast each value moves when the parameters move one way. Here only {entry} moves, "
             "at speed 1. Each value's speed, its tangent t_, is worked out along with the value; on the page, tick "
-            f"Forward mode to see them. The loss's tangent is {slope + 0:.4g}, which is d{entry}: one entry of the gradient.",
-            f"So forward mode takes one pass for each entry, which makes {count:,} here. Reverse mode asks how one result "
-            "moves with every value, so its one backward pass gives all the entries. Its price is memory: it keeps the "
-            f"forward pass's values, up to {kept:,} numbers here, where forward mode can drop each after its last use. "
-            "With many results and few parameters, forward mode is the cheaper.",
+            f"Forward mode to see them. The loss's tangent is {slope + 0:.4g}, which is d{entry}: one entry of the "
+            "gradient.",
+            f"So forward mode takes one pass for each entry, which makes {count:,} here. Reverse mode asks how one "
+            "result moves with every value, so its one backward pass gives all the entries. Its price is memory: it "
+            f"keeps the forward pass's values, up to {kept:,} numbers here, where forward mode can drop each after "
+            "its last use. With many results and few parameters, forward mode is the cheaper.",
         ]
 
     def save(self, path: str | PathLike[str]) -> None:
@@ -217,14 +220,15 @@ def _given(read: Reading, program: Program, x: Array) -> Values:
 
 
 def _blamed(program: Program, report: Report) -> list[Node]:
-    """The steps that the faulty line differentiates. With no line, the operation that the fit names."""
+    """The steps that the faulty line differentiates. Among those, or with no line, what the fit names."""
     steps = program.varying
     found = [steps[i] for i, name in report.steps if i < len(steps) and steps[i].op.name == name]
-    for cause in () if found else report.causes:
-        named = [node for node in steps if node.site and (node.site.code, node.site.offset) == cause.operation]
-        if len({node.site for node in named}) == 1:  # a helper that is called from two places leaves it in doubt
-            found += [node for node in named if node.op is named[-1].op]
-    return found
+    named: list[Node] = []
+    for cause in report.causes:
+        nodes = [node for node in steps if node.site and (node.site.code, node.site.offset) == cause.operation]
+        if len({node.site for node in nodes}) == 1:  # a helper that is called from two places leaves it in doubt
+            named += [node for node in nodes if node.op is nodes[-1].op]
+    return [node for node in found if node in named] or found or named
 
 
 def _lesson_source(backend: str, model: Head) -> str:

@@ -56,18 +56,24 @@ class Group:
         return self.kind == IDIOM or (self.kind == ONE_CALL and is_mathematics)
 
 
+def tests(program: Program) -> dict[Node, str]:
+    """The values by which Python chose its path, and where it looked at each."""
+    return {each.args[0]: each.place for each in program.branches if each.op is CALL and each.value is None}
+
+
 def grouped(program: Program) -> list[Group]:
     users: dict[Node, list[Node | None]] = defaultdict(list)  # None stands for Python, and for the result
     for node in program.varying:
         for parent in find(node.args, Node):
             users[parent].append(node)
-    for node in (program.output, *(branch.args[0] for branch in program.branches if branch.value is None)):
+    for node in (program.output, *tests(program)):
         users[node].append(None)
     groups = _idioms(program, users)
     taken = {node for group in groups for node in group.nodes}
     for site, run in itertools.groupby(program.varying, lambda node: node if node in taken else node.site):
         if type(site) is not Node:
-            groups += [Group(OURS, list(run))] if site is None else _calls(list(run))
+            nodes = list(run)
+            groups += [Group(OURS, nodes)] if site is None else _calls(nodes)
     position = {node: i for i, node in enumerate(program.varying)}
     groups.sort(key=lambda group: position[group.last])
     counts: Counter[object] = Counter()
@@ -89,18 +95,26 @@ def _idioms(program: Program, users: dict[Node, list[Node | None]]) -> list[Grou
     rewriter = Rewriter(program, idioms.MATHEMATICS)
     with np.errstate(all="ignore"):
         rewriter.rewritten()
-    original = {new: old for old, new in reversed(rewriter.new.items())} | {node: node for node in program.params}
-    groups, taken, position = [], set(), {node: i for i, node in enumerate(program.varying)}
+    position = {node: i for i, node in enumerate(program.varying)}
+    olds: dict[Node, set[Node]] = defaultdict(set)
+    for old, new in rewriter.new.items():
+        olds[new].add(old)
+    groups: list[Group] = []
+    taken: set[Node] = set()
     for node in reversed(program.varying):
         new = rewriter.new[node]
         known = new.args[0] if new.op is NEGATIVE and new.active else new
-        if node in taken or known.op not in KNOWN or known.op is node.op or known.args[0] not in original:
+        if node in taken or known.op not in KNOWN or known.op is node.op:
             continue
-        x = original[known.args[0]]
-        behind = ancestors([node], lambda each, x=x: each is not x and each.varies)  # type: ignore[misc]
+        # The rewriter makes one node of equal ones, so several may stand for the idiom's argument.
+        alike = olds[known.args[0]] | {known.args[0]}
+        behind = ancestors([node], lambda each, alike=alike: each.varies and each not in alike)  # type: ignore[misc]
+        if len(alike.intersection(behind)) != 1:
+            continue
+        (x,) = alike.intersection(behind)
         inside = {each for each in behind if each.varies and each is not x}
         is_closed = all(inside.issuperset(users[each]) for each in inside - {node})
-        if is_closed and x in behind and inside.isdisjoint([*program.params, *taken]):
+        if is_closed and inside.isdisjoint([*program.params, *taken]):
             whole = Node(known.op, (x, *known.args[1:]), known.value, True, True, node.site)
             groups.append(Group(IDIOM, sorted(inside, key=position.__getitem__), whole, known is not new))
             taken |= inside

@@ -3,9 +3,7 @@
 Each step shows the values that its formulas read, so every number follows from numbers that are on the page.
 """
 
-import linecache
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,73 +11,16 @@ from gradparity.shared.autodiff import reverse
 from gradparity.shared.autodiff.operations import CALL, INPUT, fused
 from gradparity.shared.autodiff.program import Node, Program, Values, arguments, find
 from gradparity.shared.autodiff.splicing import names_in
-from gradparity.shared.sites import Site
 from gradparity.shared.text import listed
 from gradparity.teaching.derive import spelling
-from gradparity.teaching.explain.grouping import IDIOM, KNOWN, OURS, PLAIN, SKIPPED, Group, grouped
-from gradparity.teaching.explain.labels import Labels
+from gradparity.teaching.explain.captions import Labels
+from gradparity.teaching.explain.grouping import IDIOM, KNOWN, OURS, PLAIN, SKIPPED, Group, grouped, tests
 from gradparity.teaching.explain.shown import NUMPY, Shown, shape_text, shown
+from gradparity.teaching.explain.steps import BACKWARD, FORWARD, INPUTS, Box, Step
 
-INPUTS, FORWARD, BACKWARD = "inputs", "forward", "backward"
 MOST_SHOWN = 8  # values that go into one step, or come out of it
 MOST_GIVEN = 60  # inputs at the start, and gradients at the end
 ByOracle = Mapping[str, Values]  # NumPy comes first
-
-
-@dataclass(eq=False)
-class Box:
-    """One input or step in the graph."""
-
-    number: int
-    name: str
-    about: str
-    is_input: bool
-    is_sloped: bool
-    sources: list["Box"] = field(default_factory=list)
-    is_blamed: bool = False
-
-
-@dataclass(eq=False)
-class Step:
-    direction: str
-    name: str
-    box: Box | None = None
-    group: Group | None = None
-    remarks: list[str] = field(default_factory=list)
-    tex: str = ""
-    legend: str = ""
-    formulas: list[str] = field(default_factory=list)
-    reads: list[Shown] = field(default_factory=list)
-    gives: list[Shown] = field(default_factory=list)
-    tangent_formula: str = ""
-    tangents: list[Shown] = field(default_factory=list)
-    inside: list["Step"] = field(default_factory=list)
-
-    @property
-    def site(self) -> Site | None:
-        return self.group.last.site if self.group and self.group.kind != SKIPPED else None
-
-    @property
-    def place(self) -> str:
-        if self.site is None or self.group is None:
-            return ""
-        called = f", called from {self.site.caller.place}" if self.site.caller else ""
-        turn = f"; turn {self.group.turn} of {self.group.turns}" if self.group.turns > 1 else ""
-        return self.site.place + called + turn
-
-    @property
-    def line(self) -> tuple[str, ...]:
-        """The source line: before, at and after the expression."""
-        site = self.site
-        if site is None:
-            return "", "", ""
-        first, last, start, end = site.span
-        text = linecache.getline(site.code.co_filename, site.line).rstrip().encode()  # columns count bytes
-        if last != first or end is None:
-            end = len(text)
-        parts = text[: start or 0], text[start:end], text[end:]
-        before, at, after = (part.decode(errors="replace") for part in parts)
-        return before.lstrip(), at, after
 
 
 class Walk:
@@ -87,9 +28,7 @@ class Walk:
         self.program, self.groups, self.label = program, groups, label
         self.boxes: list[Box] = []
         self.box_of: dict[Node, Box] = {}
-        self._tested = {
-            branch.args[0]: branch for branch in program.branches if branch.op is CALL and branch.value is None
-        }
+        self._tested = tests(program)
         for node in program.params:
             self._input_box(node)
         for group in groups:
@@ -127,13 +66,9 @@ class Walk:
     def _what(self, group: Group) -> str:
         if group.known:
             return KNOWN[group.known.op]
-        return (
-            group.last.op.name
-            if group.kind == PLAIN
-            else f"{len(group.nodes)} steps"
-            if group.kind == SKIPPED
-            else "call"
-        )
+        if group.kind == SKIPPED:
+            return f"{len(group.nodes)} steps"
+        return group.last.op.name if group.kind == PLAIN else "call"
 
     def steps(self, values: ByOracle, adjoints: ByOracle, tangents: ByOracle, given: Values) -> list[Step]:
         """`given` has what the user's own gradient makes of each parameter."""
@@ -177,11 +112,10 @@ class Walk:
         step.gives = [self._compared(self.values, output, self.label(output)) for output in outputs]
         moving = [output for output in outputs if output in self.tangents[NUMPY]]
         step.tangents = [self._compared(self.tangents, output, f"t_{self.label(output)}") for output in moving]
-        if group.kind in (PLAIN, IDIOM) and node.op is not CALL:
+        if group.kind in (PLAIN, IDIOM) and (node.op is not CALL or spelling.can_call(node)):
             source = spelling.expression(node, self.label.operand)
             step.formulas = [f"{step.name} = {spelling.tidied(f'-({source})') if group.is_negated else source}"]
-            if group.kind == PLAIN and moving:
-                step.tangent_formula = spelling.tangent(node, self.label)
+            step.tangent_formula = self._tangent_formula(group) if moving else ""
         elif group.kind == SKIPPED:
             places = listed(list(dict.fromkeys(each.place for each in group.nodes)), 4)
             step.remarks.append(
@@ -191,15 +125,21 @@ class Walk:
         elif group.kind == OURS:
             step.remarks.append(self._why_ours(group))
         elif node.site is not None:
-            step.formulas = [f"{step.name} = {node.site.text}"]
+            step.formulas = [f"{step.name} = {self.label.numbered(node.site.text, self._operands(group))}"]
         for tested in (each for each in group.outputs if each in self._tested):
             step.remarks.append(
-                f"Python looked at this value ({self._tested[tested].place}), found {self._outcome(tested)}, and chose its "
+                f"Python looked at this value ({self._tested[tested]}), found {self._outcome(tested)}, and chose its "
                 "path by it. The gradient holds on this branch only, and no slope flows back through the test."
             )
         if group.opens:
             step.inside = [self._forward(part) for part in self._parts(group)]
         return step
+
+    def _tangent_formula(self, group: Group) -> str:
+        node, name = group.known or group.last, self.label(group.last)
+        out = f"-{name}" if group.is_negated else name
+        source = spelling.tangent(node, lambda each: out if each is node else self.label(each)).partition(" = ")[2]
+        return source and f"t_{name} = {spelling.tidied(f'-({source})') if group.is_negated else source}"
 
     def _outcome(self, node: Node) -> str:
         return ", ".join(row[0] for row in shown("", node.value).by[NUMPY].rows)
@@ -281,7 +221,10 @@ class Walk:
     def _arrival(self, node: Node, has_arrived: bool, given: Values) -> Step:
         name = self.label(node)
         step = Step(BACKWARD, name, self.box_of[node])
-        if has_arrived:
+        if node is self.program.output:
+            step.remarks.append(f"Your function returns {name} itself, so its slope in {name} is 1.")
+            step.gives.append(self._compared(self.adjoints, node, f"d{name}", "the gradient"))
+        elif has_arrived:
             step.remarks.append(f"{name} is a parameter, so all that has arrived here is its gradient.")
             step.gives.append(self._compared(self.adjoints, node, f"d{name}", "the gradient"))
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from gradparity.backends.replay.base_replay import Recorded, replay
 from gradparity.shared.autodiff import forward, reverse
 from gradparity.shared.autodiff.program import Program, Values
-from gradparity.teaching.explain.labels import Labels
+from gradparity.teaching.explain.captions import Labels
 from gradparity.teaching.explain.shown import NUMPY
 
 TITLES = {"numpy": NUMPY, "torch": "PyTorch", "jax": "JAX", "tensorflow": "TensorFlow"}
@@ -54,5 +54,6 @@ class Witnessed:
         point = [node.value for node in self.program.params]
         with built.adapter.scope():
             self.values[title], self.adjoints[title] = built.adjoints(built.tensors(point))
-            self.recordings[title] = built.recording(built.tensors(point), label)
+            lines = built.recording(built.tensors(point), label)
+            self.recordings[title] = [line._replace(is_ours=built.is_own_way(line.node)) for line in lines]
             self.tangents[title] = built.tangents(built.tensors(point), built.tensors(self.direction))

@@ -1,5 +1,6 @@
 """What to call each value on the page: by the user's own name, or else by what it is."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -20,7 +21,7 @@ class Labels:
         nouns = {group.last: KNOWN[group.known.op] for group in groups if group.known} | {program.output: "loss"}
         hidden = {node for group in groups if not group.opens for node in group.nodes if node not in group.outputs}
         given = {node: node.name for node in program.nodes if node.op is INPUT and node.name}
-        wishes = {}
+        wishes = self._wishes = dict[Node, str]()
         for node in steps:
             wish = spelling.users_name(node, following[node]) or (
                 nouns.get(node, spelling.noun(node)) if node.varies else ""
@@ -40,6 +41,14 @@ class Labels:
 
     def fresh(self, wish: str) -> str:
         return self._names.fresh(wish)
+
+    def numbered(self, source: str, operands: list[Node]) -> str:
+        """The user's own text, with h_2 for h where that is the turn's value."""
+        wishes = [self._wishes.get(node) for node in operands]
+        names = {
+            wish: self(node) for wish, node in zip(wishes, operands, strict=True) if wish and wishes.count(wish) == 1
+        }
+        return re.sub(r"(?<![.\w])\w+(?![\w(]|=[^=])", lambda word: names.get(word[0], word[0]), source)
 
     def has_name(self, node: Node) -> bool:
         return node in self._of
