@@ -89,6 +89,7 @@ class NumpyTrainer(BaseTrainer):
     name = "numpy"
     lesson_type = TunedNumpy
     network_type = TunedNumpyNetwork
+    is_wary = False
 
     def _new_loop(self) -> Loop:
         self.X, self.y = self.problem.arrays(self.dtype)
@@ -98,6 +99,12 @@ class NumpyTrainer(BaseTrainer):
         if isinstance(self.problem, UsersProblem):
             from gradparity.backends.trainers.users_numpy import UsersNumpy  # the tracer takes a while to import
 
-            own = UsersNumpy(self.problem, self.dtype)
+            own = UsersNumpy(self.problem, self.dtype, self.is_wary)
             return Loop(self._adapter, own.objective, own.gradient, (self.X, self.y))
         return Loop(self._adapter, self._lesson.objective, self._lesson.gradient, (self.X, self.y))
+
+
+class WaryTrainer(NumpyTrainer):
+    """For a reference. Every backend follows the trace of a user's loss, so only the loss itself can show it wrong."""
+
+    is_wary = True

@@ -13,8 +13,11 @@ from gradparity.shared.types import Array, Params
 
 
 class UsersNumpy:
-    def __init__(self, problem: UsersProblem, dtype: str) -> None:
-        self.problem, self.traces = problem, Traces(problem, dtype)
+    """It holds the trace against the loss itself at calls 1, 2, 4, 8 and so on, or if `is_wary` at every call."""
+
+    def __init__(self, problem: UsersProblem, dtype: str, is_wary: bool = False) -> None:
+        self.problem, self.traces, self.is_wary = problem, Traces(problem, dtype), is_wary
+        self._calls = 0
 
     def objective(self, params: Params, X: Array, y: Array) -> float:
         return self.problem.loss(params, X, y) if _are_finite(params) else np.nan
@@ -30,6 +33,9 @@ class UsersNumpy:
             adjoints = reverse.adjoints(program, values)
         except np.linalg.LinAlgError:  # outside the loss's domain, where a framework gives NaN
             return np.nan, {name: np.full_like(w, np.nan) for name, w in params.items()}
+        self._calls += 1
+        if self.is_wary or self._calls.bit_count() == 1:
+            self.traces.require_current(program, values, params, (X, y))
         grads = {}
         for node, (name, w) in zip(program.params, params.items(), strict=True):
             grads[name] = np.array(adjoints[node], w.dtype) if node in adjoints else np.zeros_like(w)

@@ -81,6 +81,7 @@ class Program:
     conditions: list[Node] = field(default_factory=list)  # and where by the data, or by one of facts.py
     fixed: bool = False  # Python read the data piece by piece, so the list suits this data only
     read: list[Node] = field(default_factory=list)  # arrays whose entries stand in the list as plain numbers
+    aside: list[Node] = field(default_factory=list)  # the steps that only `read` comes from, in order after `nodes`
     known: Values = field(default_factory=dict)  # for other data: new values of nodes that do not vary
 
     @cached_property

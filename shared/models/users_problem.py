@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -51,10 +52,28 @@ class UsersProblem(Problem):
 
     def _try_the_start(self) -> None:
         with np.errstate(all="ignore"):
-            first, second = (self.loss(self.own.start, self.X, self.y) for _ in range(2))
-        if not np.isfinite(first):
-            raise InputError(f"The loss is {first} at the start. Start inside its domain.")
-        if not np.isclose(first, second, rtol=1e-6, atol=0):
+            first = self.loss(self.own.start, self.X, self.y)
+            if not np.isfinite(first):
+                raise InputError(f"The loss is {first} at the start. Start inside its domain.")
+            # Weights of zero hide a random mask on the features, so a point beside the start is tried too.
+            beside = self._beside_the_start()
+            if beside is not None:
+                self.require_no_chance(beside, self.X, self.y)
+            self.require_no_chance(self.own.start, self.X, self.y)
+
+    def _beside_the_start(self) -> Params | None:
+        """Another point of the loss's domain, if one is found."""
+        rng = np.random.default_rng(0)
+        for size in (0.1, 0.001):
+            point = {name: w + size * rng.standard_normal(w.shape) for name, w in self.own.start.items()}
+            with suppress(InputError):
+                if np.isfinite(self.loss(point, self.X, self.y)):
+                    return point
+        return None
+
+    def require_no_chance(self, params: Params, X: Array, y: Array) -> None:
+        first, second = (self.loss(params, X, y) for _ in range(2))
+        if not np.isclose(first, second, rtol=1e-6, atol=0, equal_nan=True):
             raise InputError("The loss is random, so no two backends could agree. Seed it inside the function.")
 
     def __repr__(self) -> str:

@@ -4,6 +4,7 @@ A trace has two parts. What depends on the data alone, NumPy works out afresh fo
 calls. What depends on the parameters is the part that gets differentiated.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -34,9 +35,9 @@ class BatchTrace:
         self.program, self.data = program, data
         self.from_data = set(data)
         self.prepared: list[Node] = []  # what is worked out from the data, in order
-        for node in program.nodes:
-            reads_data = not self.from_data.isdisjoint(find(node.args, Node))
-            if reads_data and not node.varies and not _reads_only_a_shape(node):
+        nodes = [*program.nodes, *program.aside]
+        for node in nodes:
+            if not node.varies and not self.from_data.isdisjoint(_values_read(node)):
                 self.from_data.add(node)
                 self.prepared.append(node)
         # Each is a node, something about it that the trace relies on, and where in the user's code that is.
@@ -46,8 +47,8 @@ class BatchTrace:
             self._rely(condition.args[0], look, condition.place)
         for node in program.read:
             self._rely(node, np.asarray, node.place)
-        for node in program.varying:
-            for option in find(node.args[node.op.array_count :], Node):
+        for node in nodes:
+            for option in find(node.args[node.op.array_count :], Node) if node.varies else ():
                 self._rely_on_option(node, option)
 
     def _rely(self, node: Node, look: Function, place: str) -> None:
@@ -119,7 +120,43 @@ class Traces:
         found, known = self.of(batch, lambda: params)
         return replace(found.program, known=known)
 
+    def require_current(self, program: Program, values: Values, params: Params, batch: Sequence[Array]) -> None:
+        """Hold a trace's `values` against the user's own loss, in case it keeps a number from another call."""
+        if not isinstance(self.problem, UsersProblem) or not np.isfinite(values[program.output]).all():
+            return
+        with np.errstate(all="ignore"):
+            real = self.problem.loss(params, *batch)
+            if _gives(program, values, real):
+                return
+            self.problem.require_no_chance(params, *batch)
+            # Rounding in an ill-conditioned step leaves a third of the digits, and is the same in a new trace.
+            if not np.isfinite(real) or _gives(program, values, real, roughly=True):
+                anew = self._recorded(params, batch).program
+                if _gives(program, values, float(np.sum(anew.output.value))):
+                    return
+        raise UnsupportedError(
+            "The loss cannot be traced: its trace does not carry over to other rows or parameters, where it gives "
+            f"{np.sum(values[program.output]):.12g} and the loss is {real:.12g}. "
+            "Keep nothing between calls, and compute with NumPy arrays throughout."
+        )
+
     def _trace(self, params: Params, batch: Sequence[Array]) -> BatchTrace:
+        problem = self.problem
+        if not isinstance(problem, UsersProblem):
+            return self._recorded(params, batch)
+        # If the loss cannot run at all, the user is to see their own error, and not the tracer's.
+        real = problem.loss(params, *batch)
+        found = self._recorded(params, batch)
+        with np.errstate(all="ignore"):
+            if np.isfinite(real) and not _gives(found.program, found.program.traced_values(), real):
+                problem.require_no_chance(params, *batch)
+                traced = np.sum(found.program.output.value)
+                raise UnsupportedError(
+                    f"The loss cannot be traced: its trace gives {traced:.12g} where the loss is {real:.12g}."
+                )
+        return found
+
+    def _recorded(self, params: Params, batch: Sequence[Array]) -> BatchTrace:
         problem, loss = self.problem, objective_of(self.problem)
         params = {name: np.array(w) for name, w in params.items()}
         data: list[Node] = []
@@ -130,13 +167,9 @@ class Traces:
             given = problem.as_given({name: copy(w) for name, w in params.items()})
             return copy(loss)(given, *problem.data(X, y))
 
-        # If the loss cannot run at all, the user is to see their own error, and not the tracer's.
-        real = problem.loss(params, *batch) if isinstance(problem, UsersProblem) else None
         try:
             with adopting(getattr(loss, "written", loss)), np.errstate(all="ignore"):
                 program = trace(run, params, room=psutil.virtual_memory().total // 4)
-                if real is not None:
-                    _require_the_same(program, real)
         except UntraceableError as error:
             raise UnsupportedError(f"The loss cannot be traced: {error}.") from None
         return BatchTrace(program, data)
@@ -148,19 +181,21 @@ def with_all_arrays_as_data(program: Program) -> BatchTrace:
     return BatchTrace(program, [node for node in inputs if np.ndim(node.value)])
 
 
-def _require_the_same(program: Program, real: float) -> None:
+def _gives(program: Program, values: Values, loss: float, roughly: bool = False) -> bool:
     """The same sum in another order may differ by a rounding of its largest term."""
-    traced = float(np.sum(program.output.value))
-    if np.isfinite(real) and not np.isclose(traced, real, rtol=1e-12, atol=0):
-        active = [node.value for node in (*program.params, *program.varying) if node.active]
-        eps = max(np.finfo(value.dtype).eps for value in active)
-        allowed = 1e3 * eps * max(np.abs(value[np.isfinite(value)]).max(initial=0) for value in map(np.asarray, active))
-        if not abs(traced - real) <= allowed:
-            raise UntraceableError(f"its trace gives {traced:.12g} where the loss is {real:.12g}")
+    traced = float(np.sum(values[program.output]))
+    if math.isclose(traced, loss, rel_tol=1e-12):
+        return True
+    active = [np.asarray(values[node]) for node in (*program.params, *program.varying) if node.active]
+    eps = max(np.finfo(value.dtype).eps for value in active)
+    largest = max(np.abs(value[np.isfinite(value)]).max(initial=0) for value in active)
+    return bool(abs(traced - loss) <= (np.cbrt(eps) if roughly else 1e3 * eps) * largest)
 
 
-def _reads_only_a_shape(node: Node) -> bool:
-    return node.op is CALL and (node.args[0] in SHAPE_ONLY or node.args[0] is kernels.positions)
+def _values_read(node: Node) -> list[Node]:
+    """The arguments whose values matter. Of its first one, a call such as len(x) takes only the shape."""
+    takes_a_shape = node.op is CALL and (node.args[0] in SHAPE_ONLY or node.args[0] is kernels.positions)
+    return find(node.args, Node)[1:] if takes_a_shape else find(node.args, Node)
 
 
 def _is_row_by_row(node: Node, rows: Values) -> bool:

@@ -60,4 +60,6 @@ def _program(tape: Tape, inputs: list[Node], output: Node) -> Program:
             raise UntraceableError(reason)
     branches = [branch for branch in tape.branches if branch in used]
     nodes = [node for node in tape.nodes if node in used]
-    return Program(nodes, inputs, output, branches, tape.conditions, tape.fixed, list(tape.read))
+    only_read = ancestors(list(tape.read)) - used
+    aside = [node for node in tape.nodes if node in only_read]
+    return Program(nodes, inputs, output, branches, tape.conditions, tape.fixed, list(tape.read), aside)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradparity.backends.trainers.numpy_trainer import NumpyTrainer
+from gradparity.backends.trainers.numpy_trainer import NumpyTrainer, WaryTrainer
 from gradparity.comparing.judge import gravest, judge, judge_blocks
 from gradparity.comparing.predictions import check_predictions
 from gradparity.comparing.result import Check
@@ -45,7 +45,7 @@ class Training:
 class Reference:
     def __init__(self, plan: Plan, start: Params, dtype: str) -> None:
         self.plan, self.problem, self.start, self.dtype = plan, plan.problem, start, dtype
-        self.trainer = NumpyTrainer(plan.problem, dtype)
+        self.trainer: NumpyTrainer = WaryTrainer(plan.problem, dtype)
         self.yardstick = yardstick_for(plan.problem, dtype)
         self.notes: list[str] = []
         self.run: Run | None = None
