@@ -119,6 +119,8 @@ class ReplayLoop(Loop):
             if found.program.branches or found.reliances:
                 return None
             built, known = self._replay(found)[0], found.row_by_row(self.arrays)
+            if any(node not in known for node in found.prepared):
+                return None  # its shape may change from batch to batch, and the trace may count on that shape
             if not built.feeds or any(feed.whole not in known for feed in built.feeds):
                 return None
             fed = built.fed(known)
@@ -129,7 +131,7 @@ class ReplayLoop(Loop):
         return loop.on(list(map(self.adapter.tensor, data)))
 
     def _require_batches_alike(self, plan: Plan, mode: str) -> None:
-        """Else each batch would be compiled on its own."""
+        """Else each batch would be compiled on its own. A rare one that is missed here is, in `_on_a_stack`."""
         if plan.batch_size in self._alike:
             return
         stage = next(Plan(plan.problem, plan.optimizer, PROBES, plan.batch_size).stages(PROBES))
