@@ -198,6 +198,16 @@ def _flatten(x: Tensor, order: str = "C") -> Tensor:
     return _reshape(x.__copy__(), (1, -1) if x.matrix else -1, order)
 
 
+def _compress(x: Tensor, condition: Tensor, *args: Tensor, **options: object) -> Tensor:
+    """np.compress takes the condition first."""
+    return call(np.compress, (condition, x, *args), options, x.tape)
+
+
+def _clip(x: Tensor, min: Tensor = None, max: Tensor = None, *args: Tensor, **options: object) -> Tensor:
+    """x.clip(0) may leave out the upper bound, where np.clip(x, 0) may not."""
+    return call(np.clip, (x, min, max, *args), options, x.tape)
+
+
 def _one(items: tuple[object, ...]) -> Any:
     """x.reshape(2, 3) and x.reshape((2, 3)) are the same."""
     if not items:
@@ -246,6 +256,7 @@ ATTRIBUTES: dict[str, Function] = {
     "flat": _Flat,
     "T": _transpose,
     "real": lambda x: x,
+    "imag": lambda x: call(np.zeros_like, (x,), {}, x.tape),
     "A": partial(_array, copy=False),
     "A1": lambda x: _ravel(_array(x)),
     "I": partial(apply, "inv"),
@@ -255,6 +266,8 @@ ATTRIBUTES: dict[str, Function] = {
     "transpose": _method(lambda x, *axes: _transpose(x, _one(axes))),
     "ravel": _method(lambda x, order="C": _flatten(x, order) if x.matrix else _ravel(x, order)),
     "flatten": _method(_flatten),
+    "compress": _method(_compress),
+    "clip": _method(_clip),
     "item": _method(_item),
     "tolist": _method(_tolist),
     "fill": _method(Traced.overwrite),
