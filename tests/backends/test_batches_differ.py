@@ -106,8 +106,10 @@ def test_chance_that_the_start_hides_is_found():
 
 
 def test_chance_that_sets_in_during_a_run_is_found():
+    chance = np.random.default_rng(0)
+
     def noisy(w, X, y):
-        return np.mean((X @ w - 5) ** 2) + np.sum((w - 5) ** 2) + np.maximum(w[0] - 1, 0) * np.random.rand()
+        return np.mean((X @ w - 5) ** 2) + np.sum((w - 5) ** 2) + np.maximum(w[0] - 1, 0) * chance.random()
 
     with pytest.raises(gp.InputError, match="The loss is random"):
         gp.compare(gp.Problem(gp.Model(noisy, np.zeros(3)), X, y), SGD, 10, [])

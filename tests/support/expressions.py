@@ -117,6 +117,7 @@ EXPRESSIONS = [
     "sl.solve(x + 2 * np.eye(3), A[0], transposed=True) + sl.solve(x @ x.T + np.eye(3), A[0], assume_a='pos')",
     "np.full((2, 3), x[0]) * np.full(len(x), x[1, 1]) + np.full(3, 5 * x[0, 0], int) * x[2]",
     "x * np.sum(x > 0.3, dtype=bool) + x.sum(0, dtype=float)",
+    "x * A.compress([True, False, True, True], axis=0) + x.imag",
     "np.square(x) + np.positive(x) * np.real(x) + np.conjugate(x) * x.real + np.fabs(x - 0.5) + np.float_power(x, 1.5)",
     "x * np.logical_and(x > 0.2, x < 0.7) + x**2 * np.logical_or(x < 0.2, x > 0.7) + x**3 * np.logical_not(x > 0.5)",
     "np.min(x, 0) + np.amax(x, 1) ** 2 + np.add.reduce(x) + np.logaddexp.reduce(x, 1) + x * np.isnan(x + GAPS)",
