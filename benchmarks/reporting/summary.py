@@ -13,6 +13,7 @@ from gradparity.backends.derivatives import GRADIENT
 from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label, samples
 from gradparity.benchmarks.reporting.statistics import Estimate, coverage, estimate, is_slower, ranks
 from gradparity.shared.models import MODELS
+from gradparity.shared.spreadsheets import spreadsheet_cell
 
 
 def counts(cell: Cell) -> bool:
@@ -175,11 +176,7 @@ def as_document(results: Results) -> dict[str, object]:
 
 
 def as_csv(results: Results) -> str:
-    def text(value: object) -> object:
-        # A spreadsheet would run text that starts like a formula.
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    rows = [{key: text(value) for key, value in row.figures().items()} for row in _all_rows(results)]
+    rows = [{key: spreadsheet_cell(value) for key, value in row.figures().items()} for row in _all_rows(results)]
     headings = dict.fromkeys(key for row in rows for key in row)
     out = io.StringIO()
     writer = csv.DictWriter(out, list(headings), lineterminator="\n")

@@ -9,6 +9,7 @@ from scipy import special
 
 import gradparity as gp
 from gradparity.comparing.yardsticks import random_params
+from gradparity.shared.autodiff.kernels import winners
 from tests.support.installed import FRAMEWORKS, require
 from tests.support.processes import cli
 from tests.support.programs_with_loops import random_program
@@ -165,6 +166,11 @@ def test_a_branch_is_a_step(steps_of, at, outcome, slope):
     assert given(steps, "dw") == slope
 
 
+def test_a_function_of_ours_in_a_formula_is_explained(steps_of):
+    (step,) = [step for step in steps_of(lambda w: np.max(w), np.ones(2)) if "winners" in step["formulas"]]
+    assert "A tie shares the 1 equally" in step["text"]
+
+
 def activation(z):
     return np.tanh(z)
 
@@ -258,7 +264,7 @@ def assert_follows(source, known, results):
 
     def run(changed):
         names = {name: np.copy(value) for name, value in (known | changed).items()}
-        exec(source, {"np": np, "special": special}, names)
+        exec(source, {"np": np, "special": special, "winners": winners}, names)
         return {name: np.asarray(names[name], float) for name in results}
 
     centre = run({})

@@ -50,7 +50,7 @@ def test_imports_run_one_way(name):
 
 @pytest.mark.parametrize("paths", [list(SOURCES.values()), TESTS], ids=["source", "tests"])
 def test_no_two_files_share_a_name(paths):
-    counts = collections.Counter(path.name for path in paths if path.name != "__init__.py")
+    counts = collections.Counter(path.name for path in paths if path.name not in ("__init__.py", "conftest.py"))
     assert [name for name, count in counts.items() if count > 1] == []
 
 

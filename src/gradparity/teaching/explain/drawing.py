@@ -6,7 +6,7 @@ use, and an arrow that skips rows bows out to the right.
 
 from dataclasses import dataclass
 
-from gradparity.teaching.explain.steps import Box
+from gradparity.teaching.explain.page_parts import Box
 
 WIDTH, INPUT_WIDTH, HEIGHT, ROW, GAP = 170, 104, 36, 54, 34
 LEFT = INPUT_WIDTH + GAP + 2

@@ -35,8 +35,8 @@ from gradparity.shared.models.users_problem import UsersProblem
 from gradparity.shared.text import entry_name, printable
 from gradparity.shared.types import Array, Function
 from gradparity.teaching.explain import drawing
+from gradparity.teaching.explain.page_parts import BACKWARD, Step
 from gradparity.teaching.explain.shown import NUMPY
-from gradparity.teaching.explain.steps import BACKWARD, Step
 from gradparity.teaching.explain.walk import Walk
 from gradparity.teaching.explain.witnessed import TITLES, Witnessed
 from gradparity.usercode import calls
@@ -117,6 +117,7 @@ class Explanation:
             heading += f"  ({step.place})" if step.place else ""
             lines += ["", f"{heading}  <-- BLAMED" if _is_blamed(step) else heading]
             lines += [f"   {remark}" for remark in step.remarks] + [f"     {formula}" for formula in step.formulas]
+            lines += [f"   {helper}" for helper in step.helpers]
             for value in (*step.reads[: step.direction == BACKWARD], *step.gives):
                 lines.append(f"   {value.caption}")
                 lines += ["   " + "".join(f"{cell:>12}" for cell in row) for row in value.by[NUMPY].rows]

@@ -15,8 +15,8 @@ from gradparity.shared.text import listed
 from gradparity.teaching.derive import spelling
 from gradparity.teaching.explain.captions import Labels
 from gradparity.teaching.explain.grouping import IDIOM, KNOWN, OURS, PLAIN, SKIPPED, Group, grouped, tests
+from gradparity.teaching.explain.page_parts import BACKWARD, FORWARD, INPUTS, Box, Step
 from gradparity.teaching.explain.shown import NUMPY, Shown, shape_text, shown
-from gradparity.teaching.explain.steps import BACKWARD, FORWARD, INPUTS, Box, Step
 
 MOST_SHOWN = 8  # values that go into one step, or come out of it
 MOST_GIVEN = 60  # inputs at the start, and gradients at the end

@@ -1,10 +1,13 @@
 """What a page is made of: the boxes of the graph, and the steps through it."""
 
 import linecache
+import re
 from dataclasses import dataclass, field
+from inspect import signature
 
+from gradparity.shared.autodiff import kernels
 from gradparity.shared.sites import Site
-from gradparity.teaching.explain.grouping import SKIPPED, Group
+from gradparity.teaching.explain.grouping import PLAIN, SKIPPED, Group
 from gradparity.teaching.explain.shown import Shown
 
 INPUTS, FORWARD, BACKWARD = "inputs", "forward", "backward"
@@ -50,6 +53,18 @@ class Step:
         called = f", called from {self.site.caller.place}" if self.site.caller else ""
         turn = f"; turn {self.group.turn} of {self.group.turns}" if self.group.turns > 1 else ""
         return self.site.place + called + turn
+
+    @property
+    def helpers(self) -> list[str]:
+        """What those functions in its formulas do that are ours, and not NumPy's."""
+        called = re.findall(r"(?<![.\w])(\w+)\(", " ".join([*self.formulas, self.tangent_formula]))
+        is_ours = self.group is not None and self.group.kind == PLAIN
+        known = [getattr(kernels, name) for name in dict.fromkeys(called) if is_ours and hasattr(kernels, name)]
+        return [
+            f"{each.__name__}({', '.join(signature(each).parameters)}): {each.__doc__}"
+            for each in known
+            if each.__doc__
+        ]
 
     @property
     def lines(self) -> list[tuple[str, ...]]:
