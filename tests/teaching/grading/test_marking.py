@@ -1,10 +1,12 @@
 """Submissions as they are handed in, each marked in this process."""
 
+import numpy as np
 import pytest
 
+import gradparity as gp
 from gradparity.shared.errors import InputError
 from gradparity.teaching.grading.exam import set_exam
-from gradparity.teaching.grading.marking import Marker
+from gradparity.teaching.grading.marking import OTHER_MEANING, Marker
 from gradparity.teaching.grading.task import Teacher
 from gradparity.usercode.inference import scripts
 from tests.support.notebook_files import write_notebook
@@ -187,3 +189,17 @@ def test_wrong_only_if_its_meaning_is_clear(tmp_path, name):
 def test_a_faulty_task_marks_nobody(tmp_path, addition, words):
     with pytest.raises(InputError, match=words):
         marked(tmp_path, ARGUMENTS + addition, function(RIGHT))
+
+
+def test_the_checkers_words_for_another_meaning_are_recognised():
+    def quadratic(A):
+        return np.sum(A * A.T)
+
+    on_a_domain = gp.check(quadratic, lambda A: 2 * A, np.array([[2.0, 1], [1, 3]]))
+    of_another = gp.check(lambda a, b: np.sum(a * b**2), lambda a, b: b**2, np.ones(2), np.arange(2.0), wrt="b")
+    slip = gp.check(quadratic, lambda A: A.T, np.array([[2.0, 1], [1, 3]]))
+    assert [bool(OTHER_MEANING.search(str(report))) for report in (on_a_domain, of_another, slip)] == [
+        True,
+        True,
+        False,
+    ]

@@ -60,11 +60,7 @@ class Step:
         called = re.findall(r"(?<![.\w])(\w+)\(", " ".join([*self.formulas, self.tangent_formula]))
         is_ours = self.group is not None and self.group.kind == PLAIN
         known = [getattr(kernels, name) for name in dict.fromkeys(called) if is_ours and hasattr(kernels, name)]
-        return [
-            f"{each.__name__}({', '.join(signature(each).parameters)}): {each.__doc__}"
-            for each in known
-            if each.__doc__
-        ]
+        return [f"{f.__name__}({', '.join(signature(f).parameters)}): {f.__doc__}" for f in known if f.__doc__]
 
     @property
     def lines(self) -> list[tuple[str, ...]]:
