@@ -100,7 +100,10 @@ def users_code(
         if fit and found.is_a_loss:
             work.append(replace(base, model=CUSTOM, rows=n if found.has_rows else 0))
     if not any(workload.suits(contender) for workload in work for contender in contenders):
-        raise InputError("There is nothing to time: no framework in those modes, and no gradient in the file for it.")
+        raise InputError(
+            "There is nothing to time. Derivatives need torch, JAX or TensorFlow, installed and chosen with an eager "
+            "or compiled mode. NumPy is timed only on a gradient that comes with the model."
+        )
 
     def validator_for(workload: Workload) -> Validator:
         kind = TrainingValidator if workload.derivative is None else DerivativeValidator

@@ -81,7 +81,7 @@ def gradient(w, b):
     return dw, db
 
 
-gp.hint(loss, gradient, 0.0, 0.0)
+gp.hint(loss, gradient, 0.0, 0.0, wrt=["w", "b"])
 
 # %% [markdown]
 # ## Descent
@@ -156,7 +156,7 @@ def second_derivatives(w, b):
     return by_w, by_b
 
 
-gp.hint(slope_in_b, second_derivatives, 0.0, 0.0)
+gp.hint(slope_in_b, second_derivatives, 0.0, 0.0, wrt=["w", "b"])
 
 # %% [markdown]
 # To go further, do the same for $\partial L / \partial w$, and put the four numbers in a 2 by 2 matrix. It is called

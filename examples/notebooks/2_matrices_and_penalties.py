@@ -74,7 +74,7 @@ def gradient(w, b):
     return dw, db
 
 
-gp.hint(loss, gradient, w, b)
+gp.hint(loss, gradient, w, b, wrt=["w", "b"])
 
 # %% [markdown]
 # ## A penalty

@@ -88,7 +88,7 @@ def gradient(W, b):
     return X.T @ dz, dz.sum(axis=0)
 
 
-gp.hint(loss, gradient, W, b)
+gp.hint(loss, gradient, W, b, wrt=["W", "b"])
 
 # %% [markdown]
 # ## Training
@@ -151,7 +151,7 @@ def logistic_gradient(w, b):
     return rows.T @ dz, dz.sum()
 
 
-gp.hint(logistic_loss, logistic_gradient, one["W"], one["b"])
+gp.hint(logistic_loss, logistic_gradient, one["W"], one["b"], wrt=["w", "b"])
 
 # %% [markdown]
 # ## Summing up

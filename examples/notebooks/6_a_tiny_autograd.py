@@ -199,7 +199,7 @@ def log_gradient(x, y):
     return gradient_of(lambda x, y: logarithm(x * x + y * y), x, y)
 
 
-gp.hint(log_value, log_gradient, 2.0, 3.0)
+gp.hint(log_value, log_gradient, 2.0, 3.0, wrt=["x", "y"])
 
 # %% [markdown]
 # ## Exercise 2
@@ -223,7 +223,7 @@ def ratio_gradient(x, y):
     return gradient_of(lambda x, y: divide(sine(x), x * x + y * y), x, y)
 
 
-gp.hint(ratio_value, ratio_gradient, 2.0, 3.0)
+gp.hint(ratio_value, ratio_gradient, 2.0, 3.0, wrt=["x", "y"])
 
 # %% [markdown]
 # ## Where engines part

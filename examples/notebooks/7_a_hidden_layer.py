@@ -104,7 +104,7 @@ def gradient(W, b, v, c):
     return dW, db, dv, dc
 
 
-gp.hint(loss, gradient, W, b, v, c)
+gp.hint(loss, gradient, W, b, v, c, wrt=["W", "b", "v", "c"])
 
 # %% [markdown]
 # ## Training
@@ -178,7 +178,7 @@ def relu_gradient(U, V):
     return dU, dV
 
 
-gp.hint(relu_loss, relu_gradient, U, V)
+gp.hint(relu_loss, relu_gradient, U, V, wrt=["U", "V"])
 
 # %% [markdown]
 # ## Summing up

@@ -1,5 +1,7 @@
 """Decide from the loss curve whether a run has blown up, and say why."""
 
+from decimal import ROUND_DOWN, Context
+
 import numpy as np
 
 from gradparity.shared.errors import DivergenceError
@@ -90,7 +92,8 @@ class Watch:
             raise DivergenceError(f"The loss is {losses[0]} before the first step. Scale the data down.", losses)
         advice = "Lower the rate, or standardise the features."
         if limit is not None:
-            advice = f"The largest stable rate for this problem is {limit:.3g}."
+            below = Context(prec=3, rounding=ROUND_DOWN).create_decimal(limit)  # so that the rate quoted is stable
+            advice = f"The largest stable rate for this problem is {float(below):g}."
         raise DivergenceError(
             f"Training diverged at rate {self.plan.optimizer.lr:g}: the loss went from {losses[0]:.4g} "
             f"to {losses[-1]:.4g} by step {step}. {advice}",

@@ -31,7 +31,7 @@ assert not set({FRAMEWORKS}) & set(gradparity.installed_backends())
 
 # What a notebook's text says of its outputs, and so what they must hold, with or without the frameworks.
 QUOTED = {
-    "1": ["-6.0000", "w =  0.800, b = 0.600", "w = -0.916", "is 0.146", "0.292 and 13.708"],
+    "1": ["-6.0000", "w =  0.800, b = 0.600", "w = -0.916", "is 0.145", "0.292 and 13.708"],
     "2": ["(442, 10)", "|w| =  29.9, b = 152.1", "|w| =  11.2, b = 152.1", "the mean of y is 152.1"],
     "3": ["is 1.0986, and log 3 is 1.0986", "train: 97.8%", "validation: 93.3%", "test: 93.3%"],
     "4": ["nudging    [-2.801681"],

@@ -472,3 +472,29 @@ def test_compiled_code_keeps_working():
     assert gp.check(loss, numba.njit(lambda w: 3 * w**2), W).verdict == "correct"
     assert gp.check(lambda w: loss(w), lambda w: w**2, W).causes[0].factor == pytest.approx(1 / 3)
     assert loss(np.ones(2)) == 2
+
+
+@pytest.mark.parametrize("placeholder", [None, ..., "TODO"])
+def test_an_unanswered_gradient_is_wrong(placeholder):
+    def gradient(w, b):
+        dw, db = placeholder, 2 * b
+        return dw, db
+
+    report = gp.check(lambda w, b: w**3 + b**2, gradient, 1.0, 2.0, fix=False)
+    assert [(cause.kind, cause.param) for cause in report.causes] == [("missing", "w")]
+
+
+@pytest.mark.parametrize(("factor", "verdict"), [(-2, "correct"), (-1, "wrong")])
+@pytest.mark.parametrize("writer", ["loss", "gradient"])
+def test_a_write_into_the_data_that_changes_nothing_at_the_given_point(writer, factor, verdict):
+    def residual(X, y, w, writes):
+        return np.subtract(y, X @ w, out=y) if writes else y - X @ w
+
+    def loss(X, y, w):
+        return np.sum(residual(X, y, w, writer == "loss") ** 2)
+
+    def gradient(X, y, w):
+        return factor * X.T @ residual(X, y, w, writer == "gradient")
+
+    X = np.random.default_rng(0).normal(size=(9, 3))
+    assert gp.check(loss, gradient, X, np.arange(9.0), np.zeros(3), fix=False).verdict == verdict

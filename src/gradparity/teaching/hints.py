@@ -20,7 +20,7 @@ MISTAKES = {
     "transposed": "The numbers are right, but they are in the wrong places.",
     "shape": "It has the wrong shape. Write down the shape of each array on the way.",
     "entries": "Some entries are right and others are wrong. What sets those apart?",
-    "missing": "It is None.",
+    "missing": "It is None, or a placeholder.",
     "raises": "Your code raises an error at some points.",
     "broadcast": "The loss combines arrays whose shapes do not match, and NumPy stretches them.",
     "dtype": "It loses digits to its number type.",

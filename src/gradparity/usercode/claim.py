@@ -68,10 +68,10 @@ class Read:
     def value(self, returned: object) -> Any:
         found = returned if self.place is None else self.place.get()
         for key in self.path:
-            if found is None or trees.is_plain_zero(found):
+            if found is None or found is ... or isinstance(found, str) or trees.is_plain_zero(found):
                 break
             found = trees.at(found, (key,))
-        return found
+        return None if found is ... or isinstance(found, str) else found  # as in dw = "TODO"
 
 
 @dataclass(frozen=True, eq=False)

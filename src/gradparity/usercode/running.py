@@ -1,6 +1,7 @@
 """Run a claim's code at a point, given as one flat vector of its parameters."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 import numpy as np
@@ -19,6 +20,7 @@ from gradparity.usercode.sandbox import Sandbox
 
 # A call is abandoned after this many seconds, plus this many times what it took at the user's point.
 GRACE, PATIENCE = 0.3, 30
+FIRST_CALLS = 8  # after each of these we look for writes into the data, and then ever more seldom
 Dtypes = Sequence[DTypeLike]  # one for each block
 
 
@@ -44,6 +46,8 @@ class Runner:
         # These are overwritten and not replaced, in case the code holds them under a second name.
         self.in_place = {b.name for p in claim.parameters if not p.is_argument for b in self.layout.blocks_of[p.name]}
         self._limits: dict[str, float] = {}
+        self._calls: Counter[str] = Counter()
+        self._leaves_state = claim.leaves_state
 
     def install(self, x: Array, dtypes: Dtypes, arguments_only: bool = False) -> list[object]:
         """Put the point `x` where the user's code will find it, and return each block's value."""
@@ -76,8 +80,16 @@ class Runner:
         except SystemExit as error:
             raise ArithmeticError(f"it calls exit({error})") from error
         finally:
-            if self.claim.leaves_state:
+            self._leaves_state = self._leaves_state or self._has_written(what)
+            if self._leaves_state:
                 self.sandbox.reset()
+
+    def _has_written(self, what: str) -> bool:
+        """A write can change nothing at the user's point, as `y -= X @ w` does at w = 0, and show only at another."""
+        self._calls[what] += 1
+        if self._calls[what] > FIRST_CALLS and self._calls[what].bit_count() > 1:
+            return False
+        return self.sandbox.has_changed_arrays([block.original for block in self.layout.blocks])
 
     def be_patient(self, times: float) -> None:
         self._limits = {what: times * seconds for what, seconds in self._limits.items()}

@@ -81,6 +81,10 @@ class Sandbox(Reach):
         changes += [_refill(copy, original) for original, copy in self._arrays]
         return any(changes)
 
+    def has_changed_arrays(self, but_for: list[Any]) -> bool:
+        ours = {id(each) for array in but_for for each in (array, getattr(array, "base", None))}
+        return not all(id(copy) in ours or _is_unchanged(copy, original) for original, copy in self._arrays)
+
     def rewind(self) -> None:
         for _, set_state, state in self.generators:
             set_state(state)
@@ -166,10 +170,14 @@ def _group_copy(group: list[Array], widened: bool) -> Iterator[Array]:
             yield view.view(type(array))
 
 
+def _is_unchanged(copy: Array, original: Array) -> bool:
+    return np.array_equal(copy, original) or (copy.dtype.kind == "f" and np.array_equal(copy, original, equal_nan=True))
+
+
 def _refill(copy: Array, original: Array) -> bool:
     if copy.shape != original.shape:
         copy.resize(original.shape, refcheck=False)
-    elif np.array_equal(copy, original) or (copy.dtype.kind == "f" and np.array_equal(copy, original, equal_nan=True)):
+    elif _is_unchanged(copy, original):
         return False
     np.asarray(copy)[...] = original
     return True

@@ -53,7 +53,9 @@ class Matcher:
             path = (*whole.path, key)
             label = whole.value._fields[key] if hasattr(whole.value, "_fields") else key
             is_key = isinstance(label, str)
-            found.append(Piece(path, value, label if is_key else self.labels.get(path, ""), is_key))
+            label = label if is_key else self.labels.get(path, "")
+            is_unanswered = value is ... or (isinstance(value, str) and bool(names.differentiated(label)))
+            found.append(Piece(path, None if is_unanswered else value, label, is_key))
         return found
 
     def _fits(self, shape: Shape, parameter: Shape) -> bool:
