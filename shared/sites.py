@@ -1,6 +1,7 @@
 """Where in the user's source an operation was written."""
 
 import dis
+import itertools
 import linecache
 import os
 import site
@@ -111,9 +112,21 @@ class Site:
         return " ".join(b" ".join(lines).decode(errors="replace").split())
 
     @property
+    def unpacked(self) -> list[str | None]:
+        """For `x, y = v`, each item's name, as far as they are plain ones."""
+        here, *after = [step for step in _instructions(self.code) if step.offset >= self.offset] or [None]
+        if here is None or not here.opname.startswith("UNPACK_"):
+            return []
+        stores = itertools.takewhile(lambda step: step.opname.startswith("STORE_"), after)
+        names = [name for step in stores for name in (step.argval if type(step.argval) is tuple else [step.argval])]
+        return [*names[: here.argval], None]
+
+    @property
     def variable(self) -> str | None:
         """The name under which the result is stored at once, here or by the caller it is returned to."""
         span = self.span
+        if self.unpacked:
+            return None
         for step in _instructions(self.code):
             if step.offset <= self.offset or (step.opname == "CALL" and tuple(step.positions or ()) == span):
                 continue

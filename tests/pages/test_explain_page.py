@@ -151,7 +151,7 @@ def test_long_loops_are_folded_and_large_arrays_summarised(visit):
     html = gp.explain(lambda w: sum(np.tanh(row @ w) for row in rows), np.zeros(500), backends=[]).html()
     page = visit(html)
     assert page.locator(".box").count() < 25
-    assert "turn 300 of 300" in html
+    assert "run 300 of 300" in html
     assert len(html) < 100_000
     np.testing.assert_allclose(given(page.evaluate(READ), "dw"), rows.sum(0)[:4], rtol=5.1e-4)
 

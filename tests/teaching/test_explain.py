@@ -72,3 +72,59 @@ def test_a_wrong_slope_marks_its_own_layer(activation, depth, faulty, tmp_path):
     args = (*weights, rng.normal(size=5), rng.normal(size=(12, 5)), rng.normal(size=12))
     found = gp.explain(code["loss"], code["gradient"], *args, backends=[])
     assert [box.name for box in found.walk.boxes if box.is_blamed] == [f"h{faulty}"]
+
+
+X, y = np.random.default_rng(0).normal(size=(12, 3)), np.linspace(-1, 1, 12)
+
+
+def formulas(found, direction="forward"):
+    return [formula for step in found.steps if step.direction == direction for formula in step.formulas]
+
+
+def test_a_line_that_goes_back_through_several_steps_marks_them_all():
+    def loss(w):
+        z = X @ w
+        error = z - y
+        size = np.abs(error)
+        return np.sum(size)
+
+    def gradient(w):
+        derror = X @ w - y
+        return X.T @ derror
+
+    found = gp.explain(loss, gradient, np.ones(3), backends=[])
+    assert "size" in [box.name for box in found.walk.boxes if box.is_blamed]
+    assert "goes wrong in this step" not in found.html() or str(found).count("BLAMED") == 1
+
+
+def test_unpacked_and_clashing_names():
+    def loss(v):
+        x, y = v
+        dx = x - y
+        return dx * y
+
+    found = gp.explain(loss, np.array([1.0, 2]), backends=[])
+    assert formulas(found) == ["x = v[0]", "y = v[1]", "dx_value = x - y", "loss = dx_value * y"]
+
+
+def test_outputs_with_a_constant_sum_are_weighted():
+    found = gp.explain(lambda z: np.exp(z) / np.exp(z).sum(), np.arange(3.0), backends=[])
+    assert "product = softmax * weights" in formulas(found)
+    assert np.abs(found.seen.adjoints["NumPy"][found.walk.program.params[0]]).min() > 1e-3
+
+
+def test_the_students_own_backward_pass_is_no_part_of_the_loss():
+    def loss_and_gradient(w):
+        h = np.maximum(X @ w, 0)
+        dh = 2 * h
+        dh[h <= 0] = 0
+        return np.sum(h**2), X.T @ dh
+
+    found = gp.explain(loss_and_gradient, None, np.ones(3), backends=[])
+    assert (len(formulas(found)), found.notes) == (4, [])
+
+
+def test_a_layers_own_slopes_stand_beside_the_true_ones():
+    found = gp.explain(lambda x: np.tanh(x), lambda x, dout: dout * (1 - np.tanh(x) ** 2), y, backends=[])
+    true, yours = found.steps[-1].gives
+    assert (yours.name, yours.by["NumPy"].rows) == ("your dx", true.by["NumPy"].rows)

@@ -48,8 +48,14 @@ class Reading:
 
 @contextmanager
 def reading(
-    loss: object, grad: object, args: Sequence[object], kwargs: Mapping[str, object], stated: Stated
+    loss: object,
+    grad: object,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    stated: Stated,
+    may_weigh: bool = False,
 ) -> Iterator[Reading]:
+    """With `may_weigh`, outputs whose plain sum never changes, as those of a softmax, are weighted like a layer's."""
     with staged(loss, grad, args, kwargs) as scene:
         readings = Readings(scene, stated)
         claim, *others = readings.likely_or_bare()
@@ -57,6 +63,12 @@ def reading(
             claim = settle(readings, seed=0).claim
         # An array of outputs is summed. For a layer it is weighted first, by the upstream of its backward pass.
         objective = Objective(replace(claim, kind=GRADIENT, domain={}, replays=False), scene.sandbox)
-        if claim.kind is VJP and len(objective.outputs.blocks) == 1 and len(objective.outputs.x) > 1:
+        is_one_array = len(objective.outputs.blocks) == 1 and len(objective.outputs.x) > 1
+        if is_one_array and (claim.kind is VJP or (may_weigh and _has_a_flat_sum(objective))):
             objective = Objective(replace(objective.claim, kind=VJP), scene.sandbox)
         yield Reading(claim, objective)
+
+
+def _has_a_flat_sum(objective: Objective) -> bool:
+    rounding = np.sqrt(objective.eps) * np.abs(objective.outputs.x).sum()
+    return all(abs(point.loss - objective.value) <= rounding for point in choose(objective, np.random.default_rng(0)))

@@ -46,9 +46,7 @@ def shape(evidence: Evidence, block: Block) -> list[Cause]:
         return []
     given = misshapen[0]
     if given is None:
-        return cause(
-            "missing", block, f"{GRADIENT} is None or a placeholder. If not needed, leave it out of wrt."
-        )
+        return cause("missing", block, f"{GRADIENT} is None or a placeholder. If not needed, leave it out of wrt.")
     if subject.is_projected:
         columns = (len(subject.layout.x) if subject.claim.reads[0].columns else block.size,)
         needed = (len(subject.rows.x), *columns) if subject.claim.kind.is_matrix else subject.rows.shape

@@ -53,7 +53,7 @@ def mend(judgement: Judgement, sandbox: Sandbox, seconds: float, edits: bool, wh
         with ExitStack() as held:
             mender = _Mender(found, sandbox, held, Budget(seconds))
             slips = mender.search.lines()
-            report.steps = steps_at_fault(mender.search.located, mender.truths)
+            report.steps = steps_at_fault(mender.search.located, mender.search.suspects)
             mended = mender.fixes() if edits else None
             if mended is not None:
                 slips, passed = mended[0], mended[1] if whole is None else mender.judged(whole, mended[0])

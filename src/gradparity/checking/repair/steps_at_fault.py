@@ -1,47 +1,69 @@
 """From a faulty statement of the derivative, to the steps of the loss that it differentiates."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from gradparity.checking.repair.locating import Suspect
-from gradparity.checking.repair.quantities import LOCAL, SAME, SLOPE, VALUE, Quantity, Truths
-from gradparity.shared.autodiff.program import Node
+from gradparity.checking.repair.quantities import LOCAL, SAME, SHARE, VALUE, Quantity, Truths
+from gradparity.shared.autodiff.program import Node, ancestors
 from gradparity.shared.types import Array
 
 FEWEST = 8  # entries that can show whether one array is a function of another
 
 
-def steps_at_fault(suspect: Suspect | None, truths: Truths | None) -> tuple[tuple[int, str], ...]:
+def steps_at_fault(suspect: Suspect | None, others: Iterable[Suspect]) -> tuple[tuple[int, str], ...]:
     """Each step's position among the trace's varying nodes, and its operation's name."""
-    if suspect is None or suspect.remedy is None or truths is None:
+    if suspect is None or suspect.remedy is None or suspect.truths is None:
         return ()
-    remedy, found = suspect.remedy, []
-    for seen, quantity, true in zip(suspect.seen, remedy.quantities, remedy.arrays, strict=True):
-        true = remedy.factor * true
-        if quantity is None or np.abs(seen - true).max(initial=0) <= SAME * np.abs(true).max(initial=0):
+    remedy, truths, found = suspect.remedy, suspect.truths, set[Node]()
+    feeding = [other for other in others if suspect.spot in other.feeds]
+    for time, seen, quantity, true in zip(suspect.times, suspect.seen, remedy.quantities, remedy.arrays, strict=True):
+        if quantity is None or _is_the_same(seen, remedy.factor * true):
             continue
-        error = (seen - true).T if remedy.transposed else seen - true
-        found += _steps(quantity, seen.T if remedy.transposed else seen, error, truths)
-        if quantity.kind not in (LOCAL, VALUE):  # a later turn may only inherit this one's mistake
-            break
+        if quantity.kind == VALUE:
+            found.add(quantity.node)
+        elif quantity.kind == LOCAL:
+            found |= ancestors([quantity.node]) & _formula(quantity.other, truths)
+        else:
+            held = [each for other in feeding for t, each in zip(other.times, other.seen, strict=False) if t < time]
+            given = (seen.T if remedy.transposed else seen) / remedy.factor
+            found |= _covered(quantity, given, held + [each / remedy.factor for each in held], truths)
+            break  # a later turn may only inherit this one's mistake
     return tuple((i, node.op.name) for i, node in enumerate(truths.program.varying) if node in found)
 
 
-def _steps(quantity: Quantity, seen: Array, error: Array, truths: Truths) -> list[Node]:
-    if quantity.kind in (LOCAL, VALUE):
-        return [quantity.node]
-    shares = truths.shares[quantity.node] if quantity.kind == SLOPE else [quantity]
-    alike = [share for share in shares if _is_a_multiple(error, share.array)]
-    if len(shares) > 1 and alike:
-        return [share.other for share in alike if share.other is not None]
-    users = [share.other for share in shares if share.other is not None]
-    # The statement may go back through an activation, which can be several steps, and through the step after it too.
-    formula = [node for node, (root, _) in truths.local.items() if root is quantity.node and node in truths.adjoints]
-    if not formula or not set(users) <= set(formula) or seen.size != formula[-1].value.size:
-        return users
-    last = formula[-1]
-    if _is_a_function_of(quantity.node.value, seen.ravel(), truths.adjoints[last].ravel()):
-        return [last]
-    return [share.other for share in truths.shares[last] if share.other is not None]
+def _covered(quantity: Quantity, given: Array, held: list[Array], truths: Truths) -> set[Node]:
+    """One statement may go back through many steps: all from the last slope that the code `held` rightly."""
+    error = np.ravel(given) - np.ravel(quantity.array)
+    shares = [quantity] if quantity.kind == SHARE else truths.shares[quantity.node]
+    shares = [share for share in shares if _is_a_multiple(error, share.array)] or shares
+    covered, waiting = set[Node](), [share.other for share in shares]
+    while waiting:
+        node = waiting.pop()
+        if node is not None and node not in covered:
+            covered.add(node)
+            if not any(_is_the_same(each, truths.adjoints[node]) for each in held):
+                waiting += [share.other for share in truths.shares[node]]
+    # Among them may be an activation. A constant factor could come from anywhere, but a function of its input cannot.
+    entrywise = covered & _formula(quantity.node, truths)
+    formula = [node for node in truths.program.varying if node in entrywise]
+    if formula and given.size == formula[-1].value.size and not _is_a_multiple(error, quantity.array):
+        is_the_only_way = all(share.other in formula for share in truths.shares[quantity.node])
+        if is_the_only_way and _is_a_function_of(quantity.node.value, given, truths.adjoints[formula[-1]]):
+            return set(formula)
+    return covered
+
+
+def _formula(root: Node | None, truths: Truths) -> set[Node]:
+    """The steps that work on `root` entry by entry."""
+    return {node for node, (start, _) in truths.local.items() if start is root}
+
+
+def _is_the_same(seen: Array, true: Array) -> bool:
+    if np.size(seen) != np.size(true):
+        return False
+    return bool(np.abs(np.ravel(seen) - np.ravel(true)).max(initial=0) <= SAME * np.abs(true).max(initial=0))
 
 
 def _is_a_multiple(error: Array, share: Array) -> bool:
@@ -54,9 +76,10 @@ def _is_a_multiple(error: Array, share: Array) -> bool:
 
 def _is_a_function_of(x: Array, given: Array, arriving: Array) -> bool:
     """Whether the given slope is the arriving one times some function of x, so that only the local slope is wrong."""
+    given, arriving = np.ravel(given), np.ravel(arriving)
     counted = np.abs(arriving) > SAME * np.abs(arriving).max()
     if counted.sum() < FEWEST:
-        return True
+        return False
     local = given[counted] / arriving[counted]
     in_order = local[np.argsort(np.ravel(x)[counted])]
     # Sorted by x, a function's neighbouring values are far closer than its values are in general.

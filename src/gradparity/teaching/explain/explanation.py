@@ -35,12 +35,13 @@ from gradparity.shared.models.users_problem import UsersProblem
 from gradparity.shared.text import entry_name, printable
 from gradparity.shared.types import Array, Function
 from gradparity.teaching.explain import drawing
+from gradparity.teaching.explain.grouping import what_matters
 from gradparity.teaching.explain.page_parts import BACKWARD, Step
 from gradparity.teaching.explain.shown import NUMPY
 from gradparity.teaching.explain.walk import Walk
 from gradparity.teaching.explain.witnessed import TITLES, Witnessed
 from gradparity.usercode import calls
-from gradparity.usercode.claim import GRADIENT
+from gradparity.usercode.claim import GRADIENT, VJP
 from gradparity.usercode.inference.stated import Stated
 from gradparity.usercode.layout import Layout
 
@@ -109,7 +110,7 @@ class Explanation:
         return f'<iframe sandbox="allow-scripts" title="gradparity" style="{style}" srcdoc="{page}"></iframe>'
 
     def __repr__(self) -> str:
-        lines = [self.title, *self.notes]
+        lines, printed = [self.title, *self.notes], set[str]()
         if self.report is not None:
             lines.append(str(self.report))
         for number, step in enumerate(self.steps, 1):
@@ -118,7 +119,9 @@ class Explanation:
             lines += ["", f"{heading}  <-- BLAMED" if _is_blamed(step) else heading]
             lines += [f"   {remark}" for remark in step.remarks] + [f"     {formula}" for formula in step.formulas]
             lines += [f"   {helper}" for helper in step.helpers]
-            for value in (*step.reads[: step.direction == BACKWARD], *step.gives):
+            new = [value for value in step.reads if value.name not in printed or len(value.by) > 1]
+            printed |= {value.name for value in (*step.reads, *step.gives)}
+            for value in (*new, *step.gives):
                 lines.append(f"   {value.caption}")
                 lines += ["   " + "".join(f"{cell:>12}" for cell in row) for row in value.by[NUMPY].rows]
                 gaps = [f"{name}: {found.comparison}" for name, found in value.by.items() if name != NUMPY]
@@ -185,7 +188,7 @@ def _explain(
     with reading(loss, grad, args, kwargs, stated) as read:
         has_gradient = read.has_gradient  # the check needs the user's code to itself, so this is closed again
     report = check(loss, grad, *args, **vars(stated), **kwargs) if has_gradient else None
-    with reading(loss, grad, args, kwargs, stated) as read, np.errstate(all="ignore"):
+    with reading(loss, grad, args, kwargs, stated, may_weigh=True) as read, np.errstate(all="ignore"):
         program, x, notes = read.program, read.objective.x, []
         if report is not None and report.point is not None and not np.array_equal(_flat(report.point), x):
             x = _flat(report.point)
@@ -194,13 +197,15 @@ def _explain(
                 "The mistake is hidden at your point. So every number here is from another, where it shows: "
                 "the point in step 1."
             )
+        blamed = _blamed(program, report) if report is not None else []
+        program = what_matters(program)
         walk, seen = Walk.of(program), Witnessed(program)
         seen.ask(frameworks, walk.label)
         if any(program.kinks(seen.values[NUMPY])):
             notes.append("This point is on a kink, where each framework follows its own convention.")
         steps = walk.steps(seen.values, seen.adjoints, seen.tangents, _given(read, program, x))
         title = calls.title(read.claim.function.function)
-    for node in _blamed(program, report) if report is not None else ():
+    for node in walk.box_of.keys() & blamed:
         walk.box_of[node].is_blamed = True
     return Explanation(f"The gradient of {title}", walk, steps, seen, notes + seen.notes, report)
 
@@ -211,9 +216,11 @@ def _flat(point: object) -> Array:
 
 def _given(read: Reading, program: Program, x: Array) -> Values:
     """The user's own gradient at `x`, for each parameter that it has a fitting one for."""
-    if not read.has_gradient or read.claim.kind is not GRADIENT or read.claim.domain:
+    if not read.has_gradient or read.claim.kind not in (GRADIENT, VJP) or read.claim.domain:
         return {}
     subject = subject_of(read.claim, read.objective.sandbox, seed=0)
+    if not np.array_equal(np.asarray(subject.weights), np.asarray(read.objective.weights)):
+        return {}  # it would be the gradient of another sum than the page's
     given = subject.gradient(x)
     if given.error is not None or given.misshapen:
         return {}

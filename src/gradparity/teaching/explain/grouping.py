@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -61,6 +61,12 @@ def tests(program: Program) -> dict[Node, str]:
     return {each.args[0]: each.place for each in program.branches if each.op is CALL and each.value is None}
 
 
+def what_matters(program: Program) -> Program:
+    """Without what Python went on to do beside the loss, such as the student's own backward pass."""
+    needed = ancestors([program.output, *program.params, *tests(program)])
+    return replace(program, nodes=[node for node in program.nodes if node in needed])
+
+
 def grouped(program: Program) -> list[Group]:
     users: dict[Node, list[Node | None]] = defaultdict(list)  # None stands for Python, and for the result
     for node in program.varying:
@@ -73,7 +79,7 @@ def grouped(program: Program) -> list[Group]:
     for site, run in itertools.groupby(program.varying, lambda node: node if node in taken else node.site):
         if type(site) is not Node:
             nodes = list(run)
-            groups += [Group(OURS, nodes)] if site is None else _calls(nodes)
+            groups += [Group(OURS, [node]) for node in nodes] if site is None else _calls(nodes)
     position = {node: i for i, node in enumerate(program.varying)}
     groups.sort(key=lambda group: position[group.last])
     counts: Counter[object] = Counter()

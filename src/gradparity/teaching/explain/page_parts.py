@@ -51,7 +51,7 @@ class Step:
         if self.site is None or self.group is None:
             return ""
         called = f", called from {self.site.caller.place}" if self.site.caller else ""
-        turn = f"; turn {self.group.turn} of {self.group.turns}" if self.group.turns > 1 else ""
+        turn = f"; run {self.group.turn} of {self.group.turns}" if self.group.turns > 1 else ""
         return self.site.place + called + turn
 
     @property

@@ -53,7 +53,7 @@ class Walk:
     def _operands(self, group: Group) -> list[Node]:
         """What goes into it. A plain number is written into the formula, and a call's own helpers are not shown."""
         nodes = find(group.known.args, Node) if group.known else group.inputs
-        if not (group.opens or group.kind == PLAIN):
+        if not (group.opens or group.kind in (PLAIN, OURS)):
             nodes = [node for node in nodes if node.varies or self.label.has_name(node)]
         is_shown = [isinstance(node.value, np.ndarray | np.generic | int | float) for node in nodes]
         nodes = [node for node, is_a_value in zip(nodes, is_shown, strict=True) if is_a_value]
@@ -68,7 +68,7 @@ class Walk:
             return KNOWN[group.known.op]
         if group.kind == SKIPPED:
             return f"{len(group.nodes)} steps"
-        return group.last.op.name if group.kind == PLAIN else "call"
+        return group.last.op.name if group.kind in (PLAIN, OURS) else "call"
 
     def steps(self, values: ByOracle, adjoints: ByOracle, tangents: ByOracle, given: Values) -> list[Step]:
         """`given` has what the user's own gradient makes of each parameter."""
@@ -88,7 +88,10 @@ class Walk:
         return shown(name, table[NUMPY][node], remark, others)
 
     def _plainly(self, nodes: Iterable[Node]) -> list[Shown]:
-        return [shown(self.label(node), node.value) for node in nodes]
+        return [shown(self.label(node), node.value, self._origin(node)) for node in nodes]
+
+    def _origin(self, node: Node) -> str:
+        return "" if node.varies or node.op is INPUT else f"from the data alone ({node.place})"
 
     def _inputs(self) -> Step:
         data = {
@@ -112,7 +115,7 @@ class Walk:
         step.gives = [self._compared(self.values, output, self.label(output)) for output in outputs]
         moving = [output for output in outputs if output in self.tangents[NUMPY]]
         step.tangents = [self._compared(self.tangents, output, f"t_{self.label(output)}") for output in moving]
-        if group.kind in (PLAIN, IDIOM) and (node.op is not CALL or spelling.can_call(node)):
+        if group.kind in (PLAIN, OURS, IDIOM) and (node.op is not CALL or spelling.can_call(node)):
             source = spelling.expression(node, self.label.operand)
             step.formulas = [f"{step.name} = {spelling.tidied(f'-({source})') if group.is_negated else source}"]
             step.tangent_formula = self._tangent_formula(group) if moving else ""
@@ -122,10 +125,10 @@ class Walk:
                 f"The middle turns of a long loop ({places}) are taken together: {len(group.nodes):,} operations. "
                 f"Shown are up to {MOST_SHOWN} of the values that go in, and of those that come out."
             )
-        elif group.kind == OURS:
-            step.remarks.append(self._why_ours(group))
         elif node.site is not None:
             step.formulas = [f"{step.name} = {self.label.numbered(node.site.text, self._operands(group))}"]
+        if group.kind == OURS:
+            step.remarks.append(self._why_ours())
         for tested in (each for each in group.outputs if each in self._tested):
             step.remarks.append(
                 f"Python looked at this value ({self._tested[tested]}), found {self._outcome(tested)}, and chose its "
@@ -144,12 +147,12 @@ class Walk:
     def _outcome(self, node: Node) -> str:
         return ", ".join(row[0] for row in shown("", node.value).by[NUMPY].rows)
 
-    def _why_ours(self, group: Group) -> str:
+    def _why_ours(self) -> str:
         if not np.any(reverse.gradient(self.program, self.values[NUMPY])) and self._tested:
             return "On this branch your function returns a value that does not depend on the parameters."
         return (
             "This step is not in your code. Your function returns several numbers, and a gradient belongs to one, "
-            "so they are added up. For a layer, each is first weighted by the slope that comes from above."
+            "so they are added up. Where they are first weighted, the weights stand for a slope that comes from above."
         )
 
     def _parts(self, group: Group) -> list[Group]:
@@ -179,7 +182,7 @@ class Walk:
             if arg in before:
                 step.gives.append(shown(f"share of {name}", local[arg], "from this step"))
             step.gives.append(shown(name, arrived[arg], "with the earlier shares" if arg in before else "so far"))
-        if group.kind in (PLAIN, IDIOM):
+        if group.kind in (PLAIN, OURS, IDIOM):
             self._with_its_rule(step, group)
         else:
             targets = listed([self.label(arg) for arg in local] or ["nothing"], 4)
