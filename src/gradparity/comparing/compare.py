@@ -59,7 +59,7 @@ def compare(
         whole_number("batch_size", batch_size, 1)
     dtype = dtype_name(dtype)
     start = problem.checked_params(params, dtype, seed)
-    plan = Plan(problem, optimizer or SGD(safe_rate(problem, batch_size, start)), steps, batch_size, seed)
+    plan = Plan(problem, optimizer or SGD(safe_rate(problem, batch_size, start, seed)), steps, batch_size, seed)
     if mode is not None:
         one_of("mode", mode, MODES)
     entrants = Entrants(problem, dtype, mode, one_of("device", device, ("cpu", "cuda")))
