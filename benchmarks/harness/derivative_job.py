@@ -47,6 +47,7 @@ class OwnGradientJob:
 class _Candidate:
     loss: Callable[[], list[Tensor]]
     derivative: Callable[[], list[Tensor]]
+    follows_another: bool  # so it finds the compiler started, and some operations compiled
     first_call_s: float = 0.0
 
 
@@ -82,9 +83,10 @@ class DerivativeJob:
             its_data = data if fed is None else [adapter.tensor(part) for part in fed]
         for compiler, compiled in self._compilers().items():
             loss = partial(compiled(lambda params, data: [whole.loss(params, data)]), params, data)
-            for means in means_of(self.contender.backend, self.derivative, self.contender.mode == "eager"):
+            every_means = means_of(self.contender.backend, self.derivative, self.contender.mode == "eager")
+            for number, means in enumerate(every_means):
                 derivative = partial(compiled(partial(means.function, built.loss)), params, v, its_data)
-                self.candidates[means.name + compiler] = _Candidate(loss, derivative)
+                self.candidates[means.name + compiler] = _Candidate(loss, derivative, follows_another=number > 0)
 
     def _compilers(self) -> dict[str, Function]:
         if self.contender.mode == "eager":
@@ -122,7 +124,8 @@ class DerivativeJob:
         if len(self.candidates) > 1:
             name = min(self.candidates, key=self._trial)
         self.chosen = self.candidates[name]
-        return {"means": name, "first_call_cold_s": self.chosen.first_call_s, "device": self.adapter.device_name()}
+        found = {"means": name, "first_call_cold_s": self.chosen.first_call_s, "device": self.adapter.device_name()}
+        return found | {"warm_start": True} if self.chosen.follows_another else found
 
     def _trial(self, name: str) -> float:
         call = self.candidates[name].derivative

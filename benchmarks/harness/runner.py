@@ -1,6 +1,7 @@
 """Run contenders over workloads: start, validate, calibrate, then take samples in turns."""
 
 import random
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -70,6 +71,8 @@ class Harness:
                 raise
             failure = {"status": "unavailable", "message": f"NumPy gives no reference for it. {error}"}
             return self.results.add(_new_cell(workload, contender) | failure for contender in contenders)
+        if workload.is_users_fit:  # the fused modes first start here, so every mode is to start afresh
+            self._close(list(self.processes))
         # Turns need every worker alive at once. If they would not all fit, they go in groups.
         each = WORKER_BYTES + 8 * workload.rows * (2.5 * workload.features + 4 * workload.classes)
         room = psutil.virtual_memory().available + WORKER_BYTES * len(self.processes)
@@ -110,8 +113,7 @@ class Harness:
         if doing:
             self.say(f"{self.stage}: {doing} {label(cell)}")
         if contender not in self.processes:
-            cache = Path(self.caches, label(cell).encode().hex())
-            self.processes[contender] = Process(self.settings, cache)
+            self.processes[contender] = Process(self.settings, self._cache(cell))
             self.import_s.pop(contender, None)
         process = self.processes[contender]
         try:
@@ -125,7 +127,13 @@ class Harness:
         else:
             self.processes.pop(contender, None)
 
+    def _cache(self, cell: Cell) -> Path:
+        return Path(self.caches, label(cell).encode().hex())
+
     def _start(self, workload: Workload, validator: Validator, contender: Contender, cell: Cell) -> None:
+        cell["warm_start"] = contender in self.processes
+        if not cell["warm_start"]:
+            shutil.rmtree(self._cache(cell), ignore_errors=True)  # of an earlier worker
         with self._turn(contender, cell, "starting") as process:
             if contender not in self.import_s:
                 self.import_s[contender] = process.call("load", contender)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from gradparity.benchmarks.cases.workloads import USERS_LOSS
 from gradparity.benchmarks.reporting import summary
-from gradparity.benchmarks.reporting.results import Results
+from gradparity.benchmarks.reporting.results import Results, start_alike
 from gradparity.benchmarks.reporting.summary import Row
 from gradparity.pages.render import Marked
 from gradparity.shared.models.users_problem import CUSTOM
@@ -71,7 +71,7 @@ def _pick(rows: list[Row]) -> str:
     sentence = f"{best.label}, at {duration(_seconds(best))}{tie}."
     # Whoever starts sooner is ahead until the faster one has made up for its compilation.
     ahead = {}
-    for row in rows:
+    for row in (row for row in rows if start_alike(row.cell, best.cell)):
         head_start = best.cell.get("first_call_cold_s", 0) - row.cell.get("first_call_cold_s", 0)
         if row.headline and best.headline and row not in fastest and head_start > 0:
             ahead[row.label] = math.floor(head_start / (row.headline.median - best.headline.median))

@@ -39,6 +39,16 @@ def samples(cell: Cell) -> dict[str, list[float]]:
     return {metric: cell[METRICS[metric]] for metric in metrics if cell.get(METRICS[metric])}
 
 
+def start_alike(one: Cell, other: Cell) -> bool:
+    """Whether their first calls can be compared. A warm start is one in a worker that has done other work.
+
+    The derivatives of one loss share operations, and an eager mode keeps what it compiled for them. So there two warm
+    starts are not alike either.
+    """
+    warm = [bool(cell.get("warm_start")) for cell in (one, other)]
+    return not any(warm) or (all(warm) and not one.get("derivative"))
+
+
 def identity(cell: Cell) -> tuple[object, ...]:
     return tuple(cell[key] for key in IDENTITY)
 

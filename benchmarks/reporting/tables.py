@@ -5,7 +5,7 @@ from typing import Any
 
 from gradparity.backends.derivatives import GRADIENT, HVP, JVP, PER_EXAMPLE
 from gradparity.benchmarks.reporting import advice, summary, sweeps
-from gradparity.benchmarks.reporting.results import Results
+from gradparity.benchmarks.reporting.results import Results, label, start_alike
 from gradparity.benchmarks.reporting.statistics import Estimate
 from gradparity.benchmarks.reporting.summary import Row
 from gradparity.pages import plots
@@ -17,9 +17,9 @@ MEANINGS = {
     "x loss": "the derivative's time over that of the loss alone, in the same framework and mode",
     "by": "the fastest of the framework's means that gave the right result",
     "ratio": "loss+grad over loss",
-    "cold": "the first call, with compilation; after the first workload, the compiler itself has already started",
+    "cold": "the first call, with compilation; warm if its process had done other work, and so had started the compiler",
     "cached": "the same, with compiled code on disk",
-    "pays at": "the steps or calls after which compiling beats eager",
+    "pays at": "the steps or calls after which compiling beats eager, if the two started alike",
     "compute": "the share of this machine's measured peak",
     "bus": "the share of its memory bandwidth",
 }
@@ -41,7 +41,7 @@ def _share(value: float | None) -> str:
 def columns(rows: list[Row]) -> tuple[list[Line], list[Line]]:
     """Two tables for one workload: its steady speed, and what it costs to get there."""
     steady = [_steady_speed(row, row.headline) for row in rows if row.headline]
-    start = [_cost_to_start(row) for row in rows if row.headline]
+    start = [_cost_to_start(row, rows) for row in rows if row.headline]
     return _without_empty_columns(steady), _without_empty_columns(start)
 
 
@@ -58,16 +58,23 @@ def _steady_speed(row: Row, time: Estimate) -> Line:
     return line | {"loss": median.get("loss", ""), "ratio": ratio, f"{row.cell['steps']} steps": median.get("fit", "")}
 
 
-def _cost_to_start(row: Row) -> Line:
-    pays = ""
-    if row.break_even is not None:
-        pays = "never" if math.isinf(row.break_even) else f"{row.break_even:,.0f}"
+def _pays_at(row: Row, rows: list[Row]) -> str:
+    if row.break_even is None:
+        return ""
+    if math.isinf(row.break_even):
+        return "never"
+    eager = next(other for other in rows if other.label == label({**row.cell, "mode": "eager"}))
+    return f"{row.break_even:,.0f}" if start_alike(row.cell, eager.cell) else ""
+
+
+def _cost_to_start(row: Row, rows: list[Row]) -> Line:
+    warm = " (warm)" if row.cell.get("warm_start") else ""
     return {
         "contender": row.label,
         "import": duration(row.cell.get("import_s")),
-        "cold": duration(row.cell.get("first_call_cold_s")),
+        "cold": duration(row.cell.get("first_call_cold_s")) + warm,
         "cached": duration(row.cell.get("first_call_cached_s")),
-        "pays at": pays,
+        "pays at": _pays_at(row, rows),
         "memory": f"{row.cell.get('peak_memory_bytes', 0) / 1e6:,.0f} MB",
         "compute": _share(row.compute_share),
         "bus": _share(row.memory_share),

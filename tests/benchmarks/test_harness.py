@@ -85,6 +85,7 @@ def test_every_derivative_of_a_users_file_and_its_fit(tmp_path):
         (None, "jax", "ok"),
         (None, "yours", "ok"),
     ]
+    assert [cell["warm_start"] for cell in results.cells] == [False, False, True, True, True, False, False]
     gradient, *_, fit = results.cells[1:]
     assert min(fit["samples_s"]) > 10 * min(gradient["samples_s"])  # 100 steps are not one call
     assert results.sources == {"mine.py": f"import sizes\n{source}", "sizes.py": "ROWS = 12\n"}

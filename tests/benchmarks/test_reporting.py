@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gradparity.benchmarks.cases.workloads import Contender, workloads
-from gradparity.benchmarks.reporting import statistics, summary, sweeps, tables
+from gradparity.benchmarks.cases.workloads import Contender, Workload, workloads
+from gradparity.benchmarks.reporting import advice, statistics, summary, sweeps, tables
 from gradparity.benchmarks.reporting.results import Results
 from gradparity.shared.errors import InputError
 from tests.support.processes import bench
@@ -77,6 +77,28 @@ def test_a_sweep_shows_who_wins_where_and_compiling_its_break_even(tmp_path):
         "Of the frameworks it is jax eager from 200 to 20,000; jax fused from 200,000 to 2,000,000."
     ]
     assert [rows[0].break_even for rows in summary.tables(results).values()][-1] == 6  # 9 s at 1.65 s a step
+
+
+@pytest.mark.parametrize(
+    ("derivative", "warm", "is_advised"),
+    [
+        (None, (False, False), True),
+        (None, (True, False), False),
+        (None, (False, True), False),
+        ("jvp", (False, False), True),
+        ("jvp", (True, True), False),
+    ],
+)
+def test_first_calls_are_compared_only_if_they_started_alike(tmp_path, derivative, warm, is_advised):
+    work, cells = Workload("loss" if derivative else "custom", 9, 0, 0, source="a.py", derivative=derivative), []
+    for mode, time, first, is_warm in zip(("eager", "compiled"), (1.5, 0.5), (1, 8), warm, strict=True):
+        cell = {**work.to_dict(), **vars(Contender("jax", mode)), "status": "ok", "validated": True}
+        times = {"samples_s": [time], "step_samples_s": [time], "first_call_cold_s": first}
+        cells.append(cell | times | {"warm_start": is_warm})
+    results = Results(tmp_path / "none", {}, cells)
+    (overview,), (rows,) = advice.overviews(results).values(), summary.tables(results).values()
+    assert ("jax eager is ahead for about 7 " in overview.picks[0]) == is_advised
+    assert tables.columns(rows)[1][0].get("pays at") == ("7" if is_advised else None)
 
 
 def test_each_size_has_its_own_lines_over_the_range_asked_for(tmp_path):
