@@ -9,6 +9,7 @@ import pytest
 from gradparity.benchmarks.cases.workloads import Contender, Workload, workloads
 from gradparity.benchmarks.reporting import advice, statistics, summary, sweeps, tables
 from gradparity.benchmarks.reporting.results import Results
+from gradparity.cli import bench_tables
 from gradparity.shared.errors import InputError
 from tests.support.processes import bench
 from tests.support.timings import fake_results
@@ -41,6 +42,19 @@ def test_a_backend_that_stops_being_right_is_a_regression(tmp_path):
     after.cells[0] |= {"validated": False, "status": "wrong"}
     assert summary.changes(before, after)[0].verdict == "regression"
     assert summary.tables(after).popitem()[1][0].rank is None
+
+
+@pytest.mark.parametrize(
+    ("statuses", "expected"),
+    [(["unavailable"], 2), (["unavailable", "ok"], 0), (["failed"], 3), (["crashed", "ok"], 3), (["timeout"], 3)],
+)
+def test_a_backend_that_was_named_must_give_a_result(tmp_path, statuses, expected):
+    results = fake_results(tmp_path, {"a": 1e-3})
+    good = results.cells[0] | {"first_call_cold_s": 0}
+    for mode, status in zip(("eager", "fused"), statuses, strict=False):
+        results.cells.append(good | {"backend": "b", "mode": mode, "status": status})
+    assert bench_tables.show(results, as_json=True, named=["a", "b"]) == expected
+    assert bench_tables.show(results, as_json=True) == 0
 
 
 def test_overlapping_intervals_tie(tmp_path):

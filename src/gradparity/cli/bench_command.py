@@ -109,7 +109,7 @@ def command(
         write_whole(files.csv, summary.as_csv(results))
     if files.html:
         write_whole(files.html, tables.page(results))
-    raise typer.Exit(bench_tables.show(results, as_json))
+    raise typer.Exit(bench_tables.show(results, as_json, named=choices.given(work.backends)))
 
 
 def _require_free(output: Path, files: Files, file: str | None) -> None:

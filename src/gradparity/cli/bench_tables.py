@@ -1,17 +1,18 @@
 """Benchmark results in the terminal."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from gradparity.benchmarks.reporting import advice, summary, tables
-from gradparity.benchmarks.reporting.results import Results
+from gradparity.benchmarks.reporting.results import Cell, Results
 from gradparity.cli import terminal
-from gradparity.shared.text import printable
+from gradparity.shared.text import listed, printable
 
 MACHINE_KEYS = ("cpu", "threads", "device", "blas")
 
 
-def show(results: Results, as_json: bool) -> int:
-    """Print the results, and return the exit status."""
+def show(results: Results, as_json: bool, named: Sequence[str] = ()) -> int:
+    """Print the results, and return the exit status. The `named` backends were asked for, and so must not fail."""
     if as_json:
         terminal.print_json(summary.as_document(results))
     else:
@@ -20,8 +21,27 @@ def show(results: Results, as_json: bool) -> int:
     if "wrong" in statuses:
         return 1
     if "ok" in statuses:
-        return 0
+        failures = _failures(results, named)
+        if not failures:
+            return 0
+        backends = listed(list(dict.fromkeys(cell["backend"] for cell in failures)))
+        terminal.remark(f"Asked for by name, but not timed in everything: {backends}.")
+        statuses = {cell["status"] for cell in failures}
     return 2 if statuses == {"unavailable"} else 3
+
+
+def _failures(results: Results, named: Sequence[str]) -> list[Cell]:
+    """A mode that cannot run the model is no failure if another mode can. Nor is a derivative that nothing can give."""
+    found = []
+    for rows in summary.tables(results).values():
+        cells = [row.cell for row in rows if not row.cell["peer"]]
+        timed = {cell["backend"] for cell in cells if cell["status"] == "ok"}
+        for cell in cells:
+            is_excused = cell["backend"] in timed or (cell.get("derivative") and not timed)
+            is_harmless = cell["status"] == "ok" or (cell["status"] == "unavailable" and is_excused)
+            if cell["backend"] in named and not is_harmless:
+                found.append(cell)
+    return found
 
 
 def _print_tables(results: Results) -> None:
