@@ -6,6 +6,7 @@ from typing import Any
 from gradparity.shared import trees
 from gradparity.shared.arrays import finite_array
 from gradparity.shared.errors import InputError
+from gradparity.shared.text import listed
 from gradparity.shared.types import Array, Function, Params, Tensors
 
 
@@ -43,6 +44,22 @@ class Model:
     def as_given(self, params: Tensors) -> Any:
         """Arrays by name, in containers like those of the start."""
         return trees.rebuilt(self.params, (params[name] for name in self.paths))
+
+    def data_shapes(self, data: tuple[Array | None, ...]) -> dict[str, tuple[int, ...]]:
+        """By the names that the user knows them by."""
+        return {name: part.shape for name, part in zip("Xy", data, strict=False) if part is not None}
+
+    def note_on(self, data: tuple[Array | None, ...], all_rows: int) -> str:
+        """What a call that failed was given. The user's own calls may have had a DataFrame, or all the rows."""
+        shapes = self.data_shapes(data)
+        if not shapes:
+            return ""
+        given = listed([f"{name} of shape {shape}" for name, shape in shapes.items()])
+        rows = next(iter(shapes.values()))[0]
+        if rows == all_rows:
+            return f"\nIts data are given as read-only NumPy arrays: {given}."
+        cut = f"{rows:,} of the {all_rows:,} rows, cut along the first axis"
+        return f"\nIt was given {cut}: {given}. No other array is cut."
 
     def for_the_checker(self, params: Params, data: tuple[Array | None, ...]) -> tuple[list[Any], dict[str, Any]]:
         """The arguments of `gp.check` that judge `gradient` on these rows."""

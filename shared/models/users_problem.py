@@ -13,7 +13,7 @@ from gradparity.shared.errors import InputError
 from gradparity.shared.failures import shown_to_user
 from gradparity.shared.models.model import Model
 from gradparity.shared.models.problem import Problem
-from gradparity.shared.types import Array, Params, Tensor, Tensors
+from gradparity.shared.types import Array, Function, Params, Tensor, Tensors
 
 CUSTOM = "custom"  # in place of a built-in model's name
 
@@ -48,6 +48,7 @@ class UsersProblem(Problem):
             raise InputError(f"X has {len(self.X)} rows but y has {len(self.y)}: their lengths must match.")
         self.X.flags.writeable = self.y.flags.writeable = False
         self._takes_y = self.has_y or _needs_three(model)
+        self._all_rows = len(self.X)  # a part that is taken keeps this
         self._try_the_start()
 
     def _try_the_start(self) -> None:
@@ -122,7 +123,7 @@ class UsersProblem(Problem):
         return X, y if self.has_y else None
 
     def loss(self, params: Params, X: Array, y: Array) -> float:
-        value = shown_to_user("The loss", lambda: self.own.loss(self._copied(params), *self.data(X, y)))
+        value = self._called("The loss", self.own.loss, params, X, y)
         number = None if isinstance(value, tuple | list) else trees.as_array(value)
         if number is None or number.size != 1:
             got = f"a {type(value).__name__}" if number is None else f"shape {number.shape}"
@@ -132,7 +133,7 @@ class UsersProblem(Problem):
     def hand_gradient(self, params: Params, X: Array, y: Array) -> Params:
         gradient = self.own.gradient
         assert gradient is not None
-        given = self.by_name(shown_to_user("The gradient", lambda: gradient(self._copied(params), *self.data(X, y))))
+        given = self.by_name(self._called("The gradient", gradient, params, X, y))
         grads = {}
         for name, w in params.items():
             g = trees.as_array(given[name])
@@ -141,6 +142,13 @@ class UsersProblem(Problem):
                 raise InputError(f"The gradient for {name} must have shape {w.shape}; got {got}.")
             grads[name] = g.reshape(w.shape).astype(w.dtype)
         return grads
+
+    def _called(self, what: str, function: Function, params: Params, X: Array, y: Array) -> Any:
+        data = self.data(X, y)
+        try:
+            return shown_to_user(what, lambda: function(self._copied(params), *data))
+        except InputError as error:
+            raise type(error)(f"{error}{self.own.note_on(data, self._all_rows)}") from None
 
     def _copied(self, params: Params) -> Any:
         """The user's code may write to its arguments."""

@@ -7,6 +7,7 @@ import numpy as np
 from gradparity.shared.errors import DivergenceError
 from gradparity.shared.models.curvature import curvature
 from gradparity.shared.models.problem import Problem
+from gradparity.shared.models.users_problem import UsersProblem
 from gradparity.shared.training.optimizers import SGD, AdamW
 from gradparity.shared.training.plan import Plan
 from gradparity.shared.types import Array
@@ -14,6 +15,7 @@ from gradparity.shared.types import Array
 BLOWN_UP = 1e12  # times the starting loss
 SUSPECT = 1e2  # enough growth, or rises in a row, to be worth asking the curvature
 RISES = 10
+RAW = 2  # a root mean square, where a standardised feature has 1
 
 
 def stable_rate(problem: Problem, optimizer: SGD) -> float:
@@ -90,7 +92,7 @@ class Watch:
         losses = self.losses[: step + 1].tolist()
         if step == 0:
             raise DivergenceError(f"The loss is {losses[0]} before the first step. Scale the data down.", losses)
-        advice = "Lower the rate, or standardise the features."
+        advice = "Lower the rate, or standardise the features." if _is_raw(self.plan.problem) else "Lower the rate."
         if limit is not None:
             below = Context(prec=3, rounding=ROUND_DOWN).create_decimal(limit)  # so that the rate quoted is stable
             advice = f"The largest stable rate for this problem is {float(below):g}."
@@ -100,3 +102,11 @@ class Watch:
             losses,
             limit,
         )
+
+
+def _is_raw(problem: Problem) -> bool:
+    """Whether some feature is far larger than a standardised one. A user's loss may take its X for anything."""
+    if isinstance(problem, UsersProblem) or problem.scales is not None:
+        return False
+    with np.errstate(over="ignore"):
+        return bool(np.einsum("ij,ij->j", problem.X, problem.X).max(initial=0) > RAW**2 * len(problem.X))

@@ -12,6 +12,7 @@ import gradparity as gp
 from gradparity.backends import registry
 from gradparity.cli import app
 from tests.support.installed import require
+from tests.support.processes import cli
 
 pytestmark = pytest.mark.usefixtures("one_thread")
 rng = np.random.default_rng(0)
@@ -161,3 +162,29 @@ def test_a_name_that_may_be_data_is_asked_about(tmp_path):
     words = ["compare", str(tmp_path / "mine.py"), "--backends=numpy", "--steps=5"]
     assert "b has an entry for each row of A" in CliRunner().invoke(app, words).stderr
     assert "with respect to x, on 6 rows of A and b" in CliRunner().invoke(app, [*words, "--wrt=x"]).stderr
+
+
+@pytest.mark.parametrize("failing", [lambda w, X, y: X["a"], lambda w, X, y: X.values, lambda w, X, y: y.fill(0)])
+def test_a_loss_that_fails_is_told_what_its_data_are(failing):
+    with pytest.raises(gp.InputError) as caught:
+        gp.Problem(gp.Model(failing, np.zeros(3)), X, y)
+    assert str(caught.value).endswith("read-only NumPy arrays: X of shape (30, 3) and y of shape (30,).")
+
+
+def test_a_loss_that_fails_on_a_batch_is_told_what_was_cut():
+    weights = np.ones(30)
+    problem = gp.Problem(gp.Model(lambda w, X, y: np.mean(weights * (X @ w - y) ** 2), np.zeros(3)), X, y)
+    for optimizer in (None, gp.SGD(0.1)):
+        with pytest.raises(gp.InputError, match=r"8 of the 30 rows, cut along the first axis: X of shape \(8, 3\)"):
+            gp.compare(problem, optimizer, backends=[], batch_size=8)
+
+
+@pytest.mark.parametrize("option", ["--batch-size=3", "--split=3,1"])
+def test_a_file_with_an_example_in_each_column_is_told_what_was_cut(tmp_path, option):
+    (tmp_path / "columns.py").write_text(
+        "import numpy as np\ninputs, Y, w = np.eye(4, 9), np.ones((1, 9)), np.zeros((4, 1))\n"
+        "def cost(w, inputs, Y): return np.mean((w.T @ inputs - Y) ** 2)"
+    )
+    done = cli("compare", tmp_path / "columns.py", "--backends=numpy", option)
+    assert done.returncode == 2
+    assert "3 of the 4 rows, cut along the first axis: inputs of shape (3, 9). No" in " ".join(done.stderr.split())

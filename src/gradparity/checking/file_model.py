@@ -147,6 +147,10 @@ class _FileModel(Model):
     def name(self) -> str:
         return calls.title(self.code.written)
 
+    def data_shapes(self, data: tuple[Array | None, ...]) -> dict[str, tuple[int, ...]]:
+        assert data[0] is not None
+        return {name: (len(data[0]), *array.shape[1:]) for name, array in self.code.rows.items()}
+
     def for_the_checker(self, params: Params, data: tuple[Array | None, ...]) -> tuple[list[Any], dict[str, Any]]:
         """The file's own functions, so that a mistake is found at its line."""
         script, claim, values = self.script, self.code.claim, self.code.claim.values

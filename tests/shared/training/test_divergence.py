@@ -60,3 +60,14 @@ def test_a_leap_from_the_optimum_is_not_divergence():
     trainer = gp.get_trainer("numpy", gp.Problem("linear", [1e7, 2e7, 3e7], [1, 2, 3]))
     losses = trainer.fit(gp.AdamW(0.5), 50, {"W": [1e-7], "b": 1e-9}).losses
     assert losses.max() > 1e12 * losses[0]
+
+
+def test_only_raw_features_are_told_to_be_standardised():
+    iris = gp.load_dataset("iris")
+    raw = gp.Problem("mlp", iris.X, iris.y, activation="relu")
+    by_hand = gp.Problem("mlp", gp.standardize(raw).X, iris.y, activation="relu")
+    own = gp.Problem(gp.Model(lambda w, X: np.sum((X @ w) ** 2), np.ones(4)), iris.X)
+    for problem in (raw, gp.standardize(raw), by_hand, own):
+        with pytest.raises(gp.DivergenceError, match="Lower the rate") as caught:
+            gp.get_trainer("numpy", problem).fit(gp.SGD(1e9))
+        assert ("standardise" in str(caught.value)) == (problem is raw)
