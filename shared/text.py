@@ -23,6 +23,11 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     return " and ".join([", ".join(shown[:-1]), shown[-1]] if len(shown) > 1 else shown)
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 step" and "2,000 steps"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def sentence(text: str) -> str:
     """With a capital, unless it starts with a name."""
     return f"T{text[1:]}" if text.startswith("the ") else text

@@ -144,3 +144,13 @@ def test_a_backend_beside_the_command_loads(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [folder for folder in sys.path if folder])
     assert compare("synthetic_linear", "--steps=2", "--backends=mine_beside:Mine").exit_code == 0
+
+
+def test_a_run_of_one_step_has_whole_ticks_and_no_plural():
+    problem = gp.Problem("linear", [1, 2], [2, 1])
+    diverged = gp.figures(gp.compare(problem, gp.SGD(1e9), backends=[]))
+    short = gp.figures(gp.compare(problem, gp.SGD(0.1), 1, [Negated]))
+    assert "over the first step." in diverged["overshoot"].get_label()
+    assert "first step, on" in short["descent path"].get_label()
+    for figure in (diverged["loss curves"], diverged["overshoot"], short["distance from the reference"]):
+        assert (figure.axes[0].get_xticks() % 1 == 0).all()

@@ -2,8 +2,10 @@
 
 import gradparity as gp
 from gradparity.benchmarks.reporting import tables
+from gradparity.comparing import display
 from gradparity.teaching.quirks import observing
 from tests.support.installed import require
+from tests.support.planted import Wrong
 from tests.support.processes import cli, importing_from
 from tests.support.timings import fake_results
 from tests.support.tree import ROOT
@@ -39,6 +41,18 @@ def test_a_failing_backend_stands_out_on_a_phone_and_any_name_is_legible(visit, 
     for shown in (*page.locator("td:visible").all(), texts):
         box = shown.bounding_box()
         assert 0 <= box["x"] <= box["x"] + box["width"] <= 380
+
+
+def test_every_column_is_in_sight_on_a_laptop_and_a_fix_is_set_as_code(visit):
+    iris = gp.load_dataset("iris")
+    problem = gp.Problem("softmax", iris.X, iris.y)
+    result = gp.compare(problem, steps=2, backends=[Wrong], held_out={"validation": problem, "test": problem})
+    result.backends["Wrong"].diagnosis = "db is wrong.\n    -  db = e.sum()\n    +  db = e.mean()\n    Now it is right."
+    page = visit(display.page([display.Shown(iris, result, {})]))
+    assert page.inner_text("pre") == "-  db = e.sum()\n+  db = e.mean()"
+    for width in (1100, 970, 380):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)")
 
 
 def test_the_benchmark_page(visit, tmp_path):

@@ -1,6 +1,8 @@
 """A comparison as a table of text, for the terminal and the page alike."""
 
+import itertools
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,7 +12,7 @@ from gradparity.pages import plots
 from gradparity.pages.render import Marked, render
 from gradparity.shared.data.dataset import Dataset
 from gradparity.shared.models.users_problem import UsersProblem
-from gradparity.shared.text import listed
+from gradparity.shared.text import counted, listed
 from gradparity.shared.types import Array
 
 LEGEND = "Each check shows error < tolerance, for the entry nearest its tolerance."
@@ -35,7 +37,7 @@ def setting(shown: Shown) -> str:
     if aside:
         rows += f" (besides {listed(aside)})"
     batches = f" on batches of {result.batch_size}" if result.batch_size else ""
-    run = [f"{result.steps} steps of {result.optimizer.described()}{batches}", result.dtype]
+    run = [f"{counted(result.steps, 'step')} of {result.optimizer.described()}{batches}", result.dtype]
     if result.plan.seed:
         run.append(f"seed {result.plan.seed}")
     run += sorted({found.device for found in result.backends.values() if found.device} - {"cpu"})
@@ -116,9 +118,22 @@ def page(found: Sequence[Shown]) -> str:
 
 def _section(shown: Shown) -> dict[str, object]:
     data, result, cells = shown.data, shown.result, rows(shown.result)
-    table = []
-    for number, backend in enumerate(result.backends):
-        table.append({"backend": backend} | {label: row[number] for label, row in cells.items()})
+    # Side by side, the results and the checks would be wider than a page.
+    checks = {label: cells.pop(label) for label in QUANTITIES if label in cells}
+    tables = [_by_backend(result, cells), _by_backend(result, checks)]
     drawn = figures(result, data.features, data.target, data.class_names)
     pictures = [(name, plots.svg(figure), figure.get_label()) for name, figure in drawn.items()]
-    return {"data": data, "result": result, "setting": setting(shown), "rows": table, "plots": pictures}
+    texts = {"setting": setting(shown), "messages": [part for text in result.messages for part in _parts(text)]}
+    return {"data": data, "result": result, "tables": tables, "plots": pictures, **texts}
+
+
+def _by_backend(result: Comparison, cells: dict[str, list[Marked]]) -> list[dict[str, str]]:
+    """A line for each backend that has anything to show."""
+    lines = {name: {label: row[i] for label, row in cells.items()} for i, name in enumerate(result.backends)}
+    return [{"backend": name, **line} for name, line in lines.items() if any(line.values())]
+
+
+def _parts(message: str) -> list[Marked]:
+    """Its prose, and marked as code, the lines that a suggested fix takes out and puts in."""
+    runs = itertools.groupby(message.split("\n"), key=lambda line: line.startswith(("    -", "    +")))
+    return [Marked(textwrap.dedent("\n".join(lines)), "code" if is_code else "") for is_code, lines in runs]

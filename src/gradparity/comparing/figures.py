@@ -17,6 +17,7 @@ from gradparity.shared.text import entry_name
 from gradparity.shared.types import Array
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 OVERSHOOT = 1e3  # a diverging run's steps are drawn until its loss has grown by this factor
@@ -64,8 +65,18 @@ def _steps_to_draw(result: Comparison) -> int:
     return min(MOST_OVERSHOOTS, len(curve) - 1, max(3, int(blown.argmax())) if blown.any() else len(curve))
 
 
+def _over_steps(y_label: str) -> tuple["Figure", "Axes"]:
+    figure, ax = axes("step", y_label)
+    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    return figure, ax
+
+
+def _first_steps(path: Array) -> str:
+    return "first step" if len(path) == 2 else f"first {len(path) - 1:,} steps"
+
+
 def _curves(curves: dict[str, Array], result: Comparison) -> "Figure":
-    figure, ax = axes("step", "loss")
+    figure, ax = _over_steps("loss")
     for i, (name, colour) in enumerate(colours(curves).items()):
         curve, t = curves[name], some(len(curves[name]))
         # Those that agree lie on top of each other, so each is thinner than the last.
@@ -84,7 +95,7 @@ def _curves(curves: dict[str, Array], result: Comparison) -> "Figure":
 
 
 def _distances(curves: dict[str, Array], result: Comparison) -> "Figure":
-    figure, ax = axes("step", "gap in the loss")
+    figure, ax = _over_steps("gap in the loss")
     reference, tolerance, partings = result.reference.curve, result.curve_tolerance, []
     for name, colour in list(colours(curves).items())[1:]:
         length = min(len(reference), len(curves[name]))
@@ -116,10 +127,9 @@ def _units(trainer: NumpyTrainer) -> str:
 
 def _overshoot(trainer: NumpyTrainer, path: Array) -> "Figure":
     widest = int(np.ptp(path, axis=0).argmax())
-    figure, ax = axes("step", entry_name(*_entry_names(trainer)[widest]))
+    figure, ax = _over_steps(entry_name(*_entry_names(trainer)[widest]))
     ax.plot(path[:, widest], ".-", color=COLOURS["torch"])
-    ax.locator_params(axis="x", integer=True)
-    figure.set_label(f"The parameter that moves most, over the first {len(path) - 1} steps.{_units(trainer)}")
+    figure.set_label(f"The parameter that moves most, over the {_first_steps(path)}.{_units(trainer)}")
     return figure
 
 
@@ -141,5 +151,5 @@ def _path(trainer: NumpyTrainer, path: Array) -> "Figure":
     steps = np.union1d(np.arange(min(len(path), 100)), some(len(path)))
     ax.plot(*path[steps].T, ".-", color=COLOURS["torch"], markersize=4, linewidth=1)
     ax.annotate("start", path[0], xytext=(5, 5), textcoords="offset points")
-    figure.set_label(f"The reference's first {len(path) - 1:,} steps, on the loss's contours.{_units(trainer)}")
+    figure.set_label(f"The reference's {_first_steps(path)}, on the loss's contours.{_units(trainer)}")
     return figure
