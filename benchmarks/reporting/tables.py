@@ -17,7 +17,7 @@ MEANINGS = {
     "x loss": "the derivative's time over that of the loss alone, in the same framework and mode",
     "by": "the fastest of the framework's means that gave the right result",
     "ratio": "loss+grad over loss",
-    "cold": "the first call, with compilation; warm if its process had done other work, and so had started the compiler",
+    "cold": "the first call, with compilation; warm if its process had done other work and started the compiler",
     "cached": "the same, with compiled code on disk",
     "pays at": "the steps or calls after which compiling beats eager, if the two started alike",
     "compute": "the share of this machine's measured peak",
