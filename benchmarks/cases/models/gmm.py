@@ -17,8 +17,8 @@ def loss(params, X):
     Q = factors[:, positions_below(d)] * np.tri(d, k=-1) + np.exp(log_diagonal)[:, None, :] * np.eye(d)
     log_determinants = log_diagonal.sum(axis=1)
 
-    whitened = np.einsum("kij,nkj->nki", Q, X[:, None, :] - means)
-    log_densities = alphas + log_determinants - np.sum(whitened**2, axis=2) / 2
+    whitened = (X - means[:, None, :]) @ Q.transpose(0, 2, 1)  # by component, row and dimension
+    log_densities = alphas + log_determinants - np.sum(whitened**2, axis=2).T / 2
     log_likelihood = np.sum(logsumexp(log_densities, axis=1)) - n * logsumexp(alphas)
     log_prior = M * np.sum(log_determinants) - GAMMA**2 / 2 * np.sum(Q**2)
     return -(log_likelihood + log_prior) / n
