@@ -185,6 +185,6 @@ def test_a_file_with_an_example_in_each_column_is_told_what_was_cut(tmp_path, op
         "import numpy as np\ninputs, Y, w = np.eye(4, 9), np.ones((1, 9)), np.zeros((4, 1))\n"
         "def cost(w, inputs, Y): return np.mean((w.T @ inputs - Y) ** 2)"
     )
-    done = cli("compare", tmp_path / "columns.py", "--backends=numpy", option)
+    done = cli("compare", tmp_path / "columns.py", "--backends=numpy", "--wrt=w", option)
     assert done.returncode == 2
     assert "3 of the 4 rows, cut along the first axis: inputs of shape (3, 9). No" in " ".join(done.stderr.split())
