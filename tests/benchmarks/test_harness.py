@@ -124,3 +124,11 @@ def test_what_is_not_controlled_is_said(tmp_path, monkeypatch):
     results.cells[0]["device"] = "Some Card"
     assert tables.remarks(results)[-1].startswith("Not controlled: workers are not pinned")
     assert "(Some Card)" in tables.setting(results)
+
+
+def test_the_mixture_compiles_rightly_at_its_full_size(tmp_path):
+    """jaxlib 0.10.2 gives a wrong jvp, or crashes, if the rows are whitened by einsum("kij,nkj->nki")."""
+    require("jax")
+    words = "gmm --quick --samples=3 --backends=jax --modes=compiled --derivative=jvp --no-fit"
+    done = bench(tmp_path, *words.split())
+    assert done.returncode == 0, done.stdout
