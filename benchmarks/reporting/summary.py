@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradparity.backends.derivatives import GRADIENT
-from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label, samples
+from gradparity.benchmarks.reporting.results import METRICS, Cell, Results, identity, label, samples, start_alike
 from gradparity.benchmarks.reporting.statistics import Estimate, coverage, estimate, is_slower, ranks
 from gradparity.shared.models import MODELS
 from gradparity.shared.spreadsheets import spreadsheet_cell
@@ -91,7 +91,10 @@ def tables(results: Results) -> dict[str, list[Row]]:
                 saved = eager.headline.median - time.median
                 extra = max(0.0, row.cell["first_call_cold_s"] - eager.cell["first_call_cold_s"])
                 is_faster = saved > 0 and not time.overlaps(eager.headline)
-                row.break_even = math.ceil(extra / saved) if is_faster else math.inf
+                if not is_faster:
+                    row.break_even = math.inf
+                elif start_alike(row.cell, eager.cell):
+                    row.break_even = math.ceil(extra / saved)
             _against_limits(row, time.median, results.machine.get("limits"))
     return {name: sorted(rows.values(), key=_seconds) for name, rows in grouped.items()}
 

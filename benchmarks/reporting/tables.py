@@ -5,7 +5,7 @@ from typing import Any
 
 from gradparity.backends.derivatives import GRADIENT, HVP, JVP, PER_EXAMPLE
 from gradparity.benchmarks.reporting import advice, summary, sweeps
-from gradparity.benchmarks.reporting.results import Results, label, start_alike
+from gradparity.benchmarks.reporting.results import Results
 from gradparity.benchmarks.reporting.statistics import Estimate
 from gradparity.benchmarks.reporting.summary import Row
 from gradparity.pages import plots
@@ -41,7 +41,7 @@ def _share(value: float | None) -> str:
 def columns(rows: list[Row]) -> tuple[list[Line], list[Line]]:
     """Two tables for one workload: its steady speed, and what it costs to get there."""
     steady = [_steady_speed(row, row.headline) for row in rows if row.headline]
-    start = [_cost_to_start(row, rows) for row in rows if row.headline]
+    start = [_cost_to_start(row) for row in rows if row.headline]
     return _without_empty_columns(steady), _without_empty_columns(start)
 
 
@@ -58,23 +58,20 @@ def _steady_speed(row: Row, time: Estimate) -> Line:
     return line | {"loss": median.get("loss", ""), "ratio": ratio, f"{row.cell['steps']} steps": median.get("fit", "")}
 
 
-def _pays_at(row: Row, rows: list[Row]) -> str:
+def _pays_at(row: Row) -> str:
     if row.break_even is None:
         return ""
-    if math.isinf(row.break_even):
-        return "never"
-    eager = next(other for other in rows if other.label == label({**row.cell, "mode": "eager"}))
-    return f"{row.break_even:,.0f}" if start_alike(row.cell, eager.cell) else ""
+    return "never" if math.isinf(row.break_even) else f"{row.break_even:,.0f}"
 
 
-def _cost_to_start(row: Row, rows: list[Row]) -> Line:
+def _cost_to_start(row: Row) -> Line:
     warm = " (warm)" if row.cell.get("warm_start") else ""
     return {
         "contender": row.label,
         "import": duration(row.cell.get("import_s")),
         "cold": duration(row.cell.get("first_call_cold_s")) + warm,
         "cached": duration(row.cell.get("first_call_cached_s")),
-        "pays at": _pays_at(row, rows),
+        "pays at": _pays_at(row),
         "memory": f"{row.cell.get('peak_memory_bytes', 0) / 1e6:,.0f} MB",
         "compute": _share(row.compute_share),
         "bus": _share(row.memory_share),

@@ -55,7 +55,7 @@ def reading(
     stated: Stated,
     may_weigh: bool = False,
 ) -> Iterator[Reading]:
-    """With `may_weigh`, outputs whose plain sum never changes, as those of a softmax, are weighted like a layer's."""
+    """With `may_weigh`, outputs with a constant sum, as those of a softmax, are weighted like a layer's."""
     with staged(loss, grad, args, kwargs) as scene:
         readings = Readings(scene, stated)
         claim, *others = readings.likely_or_bare()

@@ -217,11 +217,11 @@ def _scaled_edge(evidence: Evidence, block: Block, flow: Flow, factor: float) ->
         return UNEXPLAINED
     of_a_term = f"In {GRADIENT}, the term {arg.quote()} {how}."
     if evidence.once(_is_penalty, flow):
-        return PENALTY, cause("penalty", block, of_a_term, factor, arg)
+        return PENALTY, cause("penalty", block, of_a_term, factor, arg, blamed)
     if arg.op is INPUT and node.op is INDEX and untraced.entries(evidence, block):
         return PLAIN, untraced.entries(evidence, block)
     if is_term:
-        return (TERM if is_natural else ODD_TERM), cause("path", block, of_a_term, factor, arg)
+        return (TERM if is_natural else ODD_TERM), cause("path", block, of_a_term, factor, arg, blamed)
     source = f"`{arg.name}`" if arg.op is INPUT else arg.quote()
     causes = cause("path", block, f"In {GRADIENT}, the path from {source} through {node.quote()} {how}.", factor, node)
     if not is_natural:

@@ -19,10 +19,19 @@ from gradparity.usercode.layout import Block
 GRADIENT = "\0"  # stands for dW, or for "dW and db"
 
 
-def cause(kind: str, block: Block, message: str, factor: float | None = None, node: Node | None = None) -> list[Cause]:
+def cause(
+    kind: str,
+    block: Block,
+    message: str,
+    factor: float | None = None,
+    node: Node | None = None,
+    within: Node | None = None,
+) -> list[Cause]:
+    """`node` is what the message is about. If that is a whole term, the operation at fault may be `within` it."""
     if node is None or node.site is None:
         return [Cause(kind, block.name, factor, message)]
-    return [Cause(kind, block.name, factor, message, node.site.place, operation=(node.site.code, node.site.offset))]
+    site = (within and within.site) or node.site
+    return [Cause(kind, block.name, factor, message, node.site.place, operation=(site.code, site.offset))]
 
 
 def _given(evidence: Evidence, block: Block) -> list[Array]:
