@@ -112,14 +112,15 @@ class Site:
         return " ".join(b" ".join(lines).decode(errors="replace").split())
 
     @property
-    def unpacked(self) -> list[str | None]:
+    def unpacked(self) -> list[str]:
         """For `x, y = v`, each item's name, as far as they are plain ones."""
-        here, *after = [step for step in _instructions(self.code) if step.offset >= self.offset] or [None]
-        if here is None or not here.opname.startswith("UNPACK_"):
+        after = (step for step in _instructions(self.code) if step.offset >= self.offset)
+        here = next(after, None)
+        if here is None or here.opname != "UNPACK_SEQUENCE":
             return []
         stores = itertools.takewhile(lambda step: step.opname.startswith("STORE_"), after)
         names = [name for step in stores for name in (step.argval if type(step.argval) is tuple else [step.argval])]
-        return [*names[: here.argval], None]
+        return names[: here.argval]
 
     @property
     def variable(self) -> str | None:
