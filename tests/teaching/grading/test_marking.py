@@ -26,6 +26,8 @@ def function(body, takes="X, y, w, reg", name="gradient"):
     return f"def {name}({takes}):\n    return {body}\n"
 
 
+RESIDUAL, WITH_HELPER = function("X @ w - y", "X, y, w", "r"), function(RIGHT.replace("(X @ w - y)", "r(X, y, w)"))
+WITH_K = function(RIGHT.replace("2 * X", "k * X"))
 ARGUMENTS = DATA + function(LOSS, name="loss")
 GLOBALS = DATA + function(LOSS, "w", "loss")
 BIAS = DATA + "b = 0.0\n" + function("np.mean((X @ w + b - y) ** 2)", "X, y, w, b", "loss")
@@ -100,6 +102,7 @@ CORRECT = {
         DATA + f"def gradient(X, y, w, b):\n cost, dw, db = 1.5, {DW}, {DB}\n return cost, dw, db",
     ),
     "a default that is no setting": (ARGUMENTS, DATA + function(RIGHT, "X, y, w, verbose=0")),
+    "a failed attempt that is replaced": (ARGUMENTS, [function(HALF), "@jit\n" + function(HALF), function(RIGHT)]),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -171,6 +174,9 @@ NOT_CORRECT = {
         "import nump as np\n" + function("np.ones(3)"),
         "error raises It raises ModuleNotFound",
     ),
+    "a failed last attempt": (ARGUMENTS, [function(RIGHT), "@jit\n" + function(HALF)], "inconclusive"),
+    "a failed last helper": (ARGUMENTS, RESIDUAL + function("y", "X, y, w=v", "r") + WITH_HELPER, "inconclusive"),
+    "a failed last constant": (ARGUMENTS, "j = 2\nj = absent\nk = j\n" + WITH_K, "inconclusive"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

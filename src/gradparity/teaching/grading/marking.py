@@ -53,6 +53,8 @@ class Marker:
 
     def _of(self, path: Path, outline: Outline, candidate: Candidate) -> Mark:
         submission = Submission(path, outline, candidate, self.teacher.task)
+        for name, failure in submission.outdated.items():
+            return doubt(f"The last statement that sets {name} could not be run. {failure.message}", failure.line)
         first_failure = next(iter(submission.failures.values()), None)
         functions: list[Function] = [function for function in submission.functions if callable(function)]
         if len(functions) < len(candidate):

@@ -6,7 +6,7 @@ That leaves out training loops, plots and prompts. With a wrong gradient, such a
 import ast
 import dis
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -61,6 +61,11 @@ class Statement:
                 found.add(_altered_by(node.value))
         return found & self.reads
 
+    @property
+    def sets(self) -> set[str]:
+        """The variables that it assigns or alters itself, and not through a call."""
+        return self.assigns if self.is_function else self.assigns | self.alters
+
     @cached_property
     def draws_from(self) -> set[str]:
         if not isinstance(self.node, ast.Assign):
@@ -105,6 +110,16 @@ class Outline:
                 waiting += function.reads - found
                 found |= function.reads
         return found
+
+    def sources(self, names: Iterable[str], given: Collection[str]) -> set[str]:
+        """These names, and all that they are made from. How the file makes those that are `given` does not matter."""
+        found = set(names)
+        while True:
+            makers = [each for each in self.statements if each.sets & found.difference(given)]
+            more = set().union(*(each.reads for each in makers)) - found
+            if not more:
+                return found
+            found |= more
 
     def changes(self, statement: Statement) -> set[str]:
         """The variables that running it may change."""

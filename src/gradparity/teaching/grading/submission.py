@@ -27,14 +27,24 @@ class Submission:
         self.scope.update(copy.deepcopy(task.values))
         self.statements = outline.needed_for(candidate)
         self.failures: dict[Statement, Mark] = {}
+        self.sources = outline.sources(candidate, task.values)
+        self.outdated: dict[str, Mark] = {}  # what keeps an earlier value, since the line that replaces it failed
         for statement in self.statements:
-            try:
-                statement.run(self.scope)
-            except (Exception, SystemExit) as error:  # as in a notebook, the rest may work without it
-                self.failures[statement] = raised(error)
+            self._run(statement)
         self.functions = [self.scope.get(name) for name in candidate]
         self.reads = sorted(name for name in outline.reached(candidate) if is_data(self.scope.get(name)))
         self.own = dict(self.scope)
+
+    def _run(self, statement: Statement) -> None:
+        earlier = (statement.sets & self.sources & self.scope.keys()) - self.task.values.keys()
+        try:
+            statement.run(self.scope)
+        except (Exception, SystemExit) as error:  # as in a notebook, the rest may work without it
+            self.failures[statement] = raised(error)
+            self.outdated |= dict.fromkeys(sorted(earlier), self.failures[statement])
+        else:
+            for name in statement.assigns - statement.reads_at_once:
+                self.outdated.pop(name, None)
 
 
 class Globals:
