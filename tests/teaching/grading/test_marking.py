@@ -103,6 +103,11 @@ CORRECT = {
     ),
     "a default that is no setting": (ARGUMENTS, DATA + function(RIGHT, "X, y, w, verbose=0")),
     "a failed attempt that is replaced": (ARGUMENTS, [function(HALF), "@jit\n" + function(HALF), function(RIGHT)]),
+    "other sample data and another setting": (
+        GLOBALS,
+        DATA.replace("n = 20", "n = 50").replace("0.1", "0.3") + "y += X[:, 0]\n" + function(RIGHT, "w"),
+    ),
+    "a missing data file that is scaled": (GLOBALS, "X = load('X.npy')\nX = X / 255\n" + function(RIGHT, "w")),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -177,6 +182,12 @@ NOT_CORRECT = {
     "a failed last attempt": (ARGUMENTS, [function(RIGHT), "@jit\n" + function(HALF)], "inconclusive"),
     "a failed last helper": (ARGUMENTS, RESIDUAL + function("y", "X, y, w=v", "r") + WITH_HELPER, "inconclusive"),
     "a failed last constant": (ARGUMENTS, "j = 2\nj = absent\nk = j\n" + WITH_K, "inconclusive"),
+    "a halved setting": (ARGUMENTS, DATA + "reg = reg / 2\n" + function(RIGHT, "w"), "inconclusive"),
+    "data changed in place": (GLOBALS, DATA + "X[:, 0] = 1\n" + function(RIGHT, "w"), "inconclusive"),
+    "data changed by way of a copy": (GLOBALS, "z = -y\ny = z\n" + function(RIGHT, "w"), "inconclusive"),
+    "a change that fails": (GLOBALS, "y = recoded(y)\n" + function(RIGHT, "w"), "inconclusive"),
+    "a column of its own": (GLOBALS, DATA + "y = np.ones((n, 1))\n" + function(RIGHT, "w"), "inconclusive"),
+    "transposed data": (GLOBALS, DATA + "X = X.T\n" + function(RIGHT.replace("X", "X.T"), "w"), "inconclusive"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

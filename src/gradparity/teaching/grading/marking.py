@@ -15,7 +15,7 @@ from gradparity.teaching.grading.argument_names import Naming
 from gradparity.teaching.grading.candidates import Candidate, candidates
 from gradparity.teaching.grading.marks import Mark, doubt, raised
 from gradparity.teaching.grading.outline import Outline
-from gradparity.teaching.grading.submission import Globals, Submission
+from gradparity.teaching.grading.submission import CHANGES, Globals, Submission
 from gradparity.teaching.grading.task import Teacher
 from gradparity.teaching.grading.trial_data import Case
 from gradparity.usercode import calls
@@ -88,6 +88,8 @@ class _Reading:
     variables: Globals
 
     def mark(self) -> Mark:
+        if self.variables.discarded:
+            return doubt(CHANGES.format(listed(self.variables.discarded)))
         passed = Mark("correct")
         for case in self.marker.cases:
             mark = self._on(case)

@@ -9,6 +9,7 @@ from gradparity.teaching.grading.candidates import Candidate
 from gradparity.teaching.grading.followers import followers, install, is_same
 from gradparity.teaching.grading.marks import Mark, raised
 from gradparity.teaching.grading.outline import Outline, Statement
+from gradparity.teaching.grading.own_values import OwnValues
 from gradparity.teaching.grading.resampling import lengths_in
 from gradparity.teaching.grading.task import Task, is_data
 from gradparity.teaching.grading.trial_data import Case
@@ -16,6 +17,7 @@ from gradparity.usercode import code_files
 from gradparity.usercode.inference import names
 
 MODULE = "gradparity_submission"
+CHANGES = "Its file changes {}, which may then mean something else than in the task."
 
 
 class Submission:
@@ -29,8 +31,11 @@ class Submission:
         self.failures: dict[Statement, Mark] = {}
         self.sources = outline.sources(candidate, task.values)
         self.outdated: dict[str, Mark] = {}  # what keeps an earlier value, since the line that replaces it failed
+        own_values = OwnValues(outline, task)
         for statement in self.statements:
             self._run(statement)
+            own_values.follow(statement, self.scope, has_run=statement not in self.failures)
+        self.changed = own_values.changed(self.sources, self.scope)
         self.functions = [self.scope.get(name) for name in candidate]
         self.reads = sorted(name for name in outline.reached(candidate) if is_data(self.scope.get(name)))
         self.own = dict(self.scope)
@@ -73,6 +78,11 @@ class Globals:
         """The task's values that reach the gradient."""
         return self.passed | set(self.meanings.values())
 
+    @property
+    def discarded(self) -> list[str]:
+        """The variables whose change by the student `put` would undo, so that other code than theirs is judged."""
+        return [name for name in self.submission.changed if name in self.meanings]
+
     def doubt(self) -> str:
         """Why a failure might be no mistake of the student's, if it might."""
         submission, task = self.submission, self.submission.task
@@ -101,7 +111,7 @@ class Globals:
             return f"It makes {listed(stale or sorted(changed))} from {listed(data)}, which fresh data does not reach."
         for name in changed.intersection(data):
             if not is_same(submission.own[name], submission.task.values[self.meanings[name]]):
-                return f"Its file changes {name}, which may then mean something else than in the task."
+                return CHANGES.format(name)
         return ""
 
     def _meaning(self, name: str, rows: int | None) -> str | None:
