@@ -108,6 +108,14 @@ CORRECT = {
         DATA.replace("n = 20", "n = 50").replace("0.1", "0.3") + "y += X[:, 0]\n" + function(RIGHT, "w"),
     ),
     "a missing data file that is scaled": (GLOBALS, "X = load('X.npy')\nX = X / 255\n" + function(RIGHT, "w")),
+    "two attempts, one named by the task": (
+        ARGUMENTS + function("None"),
+        function(RIGHT) + function(HALF, name="gradient_v2"),
+    ),
+    "beside a loss and a helper's derivative": (
+        GLOBALS,
+        GLOBALS + function(RIGHT, "w") + function("2 * z", "z", "square_derivative"),
+    ),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -188,6 +196,13 @@ NOT_CORRECT = {
     "a change that fails": (GLOBALS, "y = recoded(y)\n" + function(RIGHT, "w"), "inconclusive"),
     "a column of its own": (GLOBALS, DATA + "y = np.ones((n, 1))\n" + function(RIGHT, "w"), "inconclusive"),
     "transposed data": (GLOBALS, DATA + "X = X.T\n" + function(RIGHT.replace("X", "X.T"), "w"), "inconclusive"),
+    "two attempts, the wrong one last": (
+        ARGUMENTS,
+        function(RIGHT) + function(HALF, name="gradient_v2"),
+        "inconclusive",
+    ),
+    "two attempts, one unnamed": (ARGUMENTS, function(RIGHT) + function(f"-({RIGHT})", name="again"), "inconclusive"),
+    "two attempts, one raising": (ARGUMENTS, function(RIGHT) + function("X @ y", name="gradient2"), "inconclusive"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

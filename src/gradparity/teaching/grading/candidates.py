@@ -14,8 +14,9 @@ ACTIONS = re.compile(r"(?i)(^|_)(main|run|fit|save|load|show|print|demo|optimi[s
 @dataclass(frozen=True)
 class Candidates:
     likely: list[Candidate]  # a verdict must hold for all of these
-    rivals: list[Candidate]  # while one of these is right, the submission cannot be called wrong
+    rivals: list[Candidate]  # what may be other attempts at the same gradient
     is_named: bool = True  # else no name says "gradient", and these are simply the file's functions
+    is_prescribed: bool = False  # the task names the function, so a wrong rival does not count against it
 
 
 def candidates(outline: Outline, task: Task) -> Candidates:
@@ -24,24 +25,33 @@ def candidates(outline: Outline, task: Task) -> Candidates:
     if not likely:
         return Candidates([(name,) for name in formulas], [], is_named=False)
     chosen = {name for candidate in likely for name in candidate}
-    counts = {outline.functions[name].argument_count for name in chosen}
-    alike = [name for name in formulas if outline.functions[name].argument_count in counts]
+    counts = {len(outline.functions[name].arguments) for name in chosen}
+    alike = [name for name in formulas if _may_be_an_attempt(name, outline, counts)]
     # Another attempt stands by itself: it is no helper of the gradient, and does not call it.
     apart = [name for name in alike if name not in outline.reached(chosen) and not outline.reached([name]) & chosen]
-    return Candidates(likely, [(name,) for name in apart])
+    return Candidates(likely, [(name,) for name in apart], is_prescribed=likely == [task.answers])
+
+
+def is_named_as_a_gradient(candidate: Candidate) -> bool:
+    return all(scripts.is_named(name, scripts.GRADIENT_WORDS) for name in candidate)
+
+
+def _may_be_an_attempt(name: str, outline: Outline, counts: set[int]) -> bool:
+    count = len(outline.functions[name].arguments)
+    return count in counts or (is_named_as_a_gradient((name,)) and count > 1)
 
 
 def _named(outline: Outline, task: Task, formulas: list[str]) -> list[Candidate]:
     if task.answers and all(name in outline.functions for name in task.answers):
         return [task.answers]
-    named = [name for name in formulas if scripts.is_named(name, scripts.GRADIENT_WORDS)]
+    named = [name for name in formulas if is_named_as_a_gradient((name,))]
     usual = [name for name in named if scripts.is_usual_gradient(name, task.loss)]
     each = [name for name in formulas if names.meant_by(name, list(task.wrt))]
     if len(each) == len(task.wrt) > 1 and set(usual) <= set(each):
         return [tuple(each)]
     # A function of one argument that another formula calls is such as sigmoid_derivative.
     helpers = _called_by(outline, formulas)
-    whole = [name for name in named if name not in helpers or outline.functions[name].argument_count != 1]
+    whole = [name for name in named if name not in helpers or len(outline.functions[name].arguments) != 1]
     options = usual or whole
     return [(name,) for name in options if name not in _called_by(outline, options)]
 

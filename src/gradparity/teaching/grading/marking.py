@@ -12,7 +12,7 @@ from gradparity.shared.text import listed
 from gradparity.shared.types import Function
 from gradparity.teaching.grading import argument_names
 from gradparity.teaching.grading.argument_names import Naming
-from gradparity.teaching.grading.candidates import Candidate, candidates
+from gradparity.teaching.grading.candidates import Candidate, candidates, is_named_as_a_gradient
 from gradparity.teaching.grading.marks import Mark, doubt, raised
 from gradparity.teaching.grading.outline import Outline
 from gradparity.teaching.grading.submission import CHANGES, Globals, Submission
@@ -45,10 +45,14 @@ class Marker:
         if not found.is_named:
             return _among_unnamed(marks, is_empty=not outline.statements)
         mark = _agreed(marks)
-        if mark.verdict == "wrong":
-            for rival in found.rivals:
-                if replace(self, search_seconds=0)._of(path, outline, rival).ok:
-                    return doubt(f"{listed(chosen)} is wrong, but {listed(rival)} is right. {mark.message}", mark.line)
+        if mark.verdict == "inconclusive" or (mark.ok and found.is_prescribed):
+            return mark
+        for rival in found.rivals:
+            other = replace(self, search_seconds=0)._of(path, outline, rival)
+            if other.ok and not mark.ok:
+                return doubt(f"{listed(chosen)} is wrong, but {listed(rival)} is right. {mark.message}", mark.line)
+            if mark.ok and _is_a_failed_attempt(rival, other, outline, chosen):
+                return doubt(f"{listed(chosen)} is right, but {listed(rival)} is wrong. {other.message}", other.line)
         return mark
 
     def _of(self, path: Path, outline: Outline, candidate: Candidate) -> Mark:
@@ -166,6 +170,16 @@ def _agreed(marks: dict[str, Mark]) -> Mark:
         return next(iter(marks.values()))
     verdicts = listed([f"{name} ({mark.verdict})" for name, mark in marks.items()])
     return doubt(f"It has several gradients: {verdicts}.")
+
+
+def _is_a_failed_attempt(rival: Candidate, mark: Mark, outline: Outline, chosen: list[str]) -> bool:
+    """A loss or a `sigmoid_derivative(z)` is no right gradient either, but was not meant as one."""
+    takes = set(outline.functions[rival[0]].arguments)
+    if is_named_as_a_gradient(rival):
+        if any(takes == set(outline.functions[name].arguments) for name in chosen):
+            return mark.verdict == "wrong" or mark.kind == "raises"
+        return mark.verdict == "wrong" and len(takes) > 1
+    return mark.verdict == "wrong" and mark.kind not in ("shape", "missing", "unknown")
 
 
 def _among_unnamed(marks: dict[str, Mark], is_empty: bool) -> Mark:

@@ -41,9 +41,10 @@ class Statement:
         return is_lambda or isinstance(self.node, ast.FunctionDef)
 
     @property
-    def argument_count(self) -> int:
+    def arguments(self) -> list[str]:
         """Of a function."""
-        return len(next(node for node in ast.walk(self.node) if isinstance(node, ast.arguments)).args)
+        takes = next(node for node in ast.walk(self.node) if isinstance(node, ast.arguments))
+        return [argument.arg for argument in takes.args]
 
     @property
     def reads_at_once(self) -> set[str]:
