@@ -19,6 +19,7 @@ AROUND_PYTHON = re.compile(r"\A(\s*)%%(time|capture|prun)\b.*")  # cell magics w
 class Part:
     filename: str  # to compile it under. A cell's is such as work.ipynb:cell 3, so every report names the cell
     text: str
+    count: int | None = None  # the number in a cell's margin, which is higher for a cell that was run later
 
 
 def is_notebook(path: Path) -> bool:
@@ -39,13 +40,19 @@ def _cells(path: Path, content: bytes) -> list[Part]:
     """Cells are counted from 1 at the top, text cells too. The numbers in the margin change with every run."""
     try:
         cells = enumerate(json.loads(content)["cells"], 1)
-        texts = {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
+        code = {number: cell for number, cell in cells if cell["cell_type"] == "code"}
+        texts = {number: "".join(cell["source"]) for number, cell in code.items()}
     except (ValueError, LookupError, TypeError):
         raise InputError(f"Cannot read {path.name}: it is not a Jupyter notebook.") from None
-    found = [Part(f"{path}:cell {number}", _as_python(text)) for number, text in texts.items()]
+    found = [Part(f"{path}:cell {number}", _as_python(text), _count(code[number])) for number, text in texts.items()]
     for part in found:  # tracebacks and the search for a fix look here for a source that is no file
         linecache.cache[part.filename] = (len(part.text), None, part.text.splitlines(keepends=True), part.filename)
     return found
+
+
+def _count(cell: dict[str, object]) -> int | None:
+    count = cell.get("execution_count")
+    return count if isinstance(count, int) else None
 
 
 def _as_python(cell: str) -> str:

@@ -1,5 +1,7 @@
 """Submissions as they are handed in, each marked in this process."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -50,6 +52,10 @@ def marked(tmp_path, task, submission):
     (tmp_path / "task.py").write_text(task)
     if isinstance(submission, list):
         path = write_notebook(tmp_path / "work.ipynb", *submission)
+    elif isinstance(submission, dict):  # cells by their execution counts
+        cells = [{"cell_type": "code", "execution_count": count, "source": text} for count, text in submission.items()]
+        path = tmp_path / "work.ipynb"
+        path.write_text(json.dumps({"cells": cells}))
     else:
         path = tmp_path / "work.py"
         path.write_text(submission)
@@ -116,6 +122,7 @@ CORRECT = {
         GLOBALS,
         GLOBALS + function(RIGHT, "w") + function("2 * z", "z", "square_derivative"),
     ),
+    "counts that change no verdict": (ARGUMENTS, {9: function(RIGHT), 2: function(RIGHT)}),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -203,6 +210,10 @@ NOT_CORRECT = {
     ),
     "two attempts, one unnamed": (ARGUMENTS, function(RIGHT) + function(f"-({RIGHT})", name="again"), "inconclusive"),
     "two attempts, one raising": (ARGUMENTS, function(RIGHT) + function("X @ y", name="gradient2"), "inconclusive"),
+    "counts that end on a wrong attempt": (ARGUMENTS, {9: function(HALF), 2: function(RIGHT)}, "inconclusive"),
+    "counts that end on a right attempt": (ARGUMENTS, {9: function(RIGHT), 2: function(HALF)}, "inconclusive"),
+    "counts that end on another constant": (ARGUMENTS, {9: "k = 1", 2: "k = 2", 3: WITH_K}, "inconclusive"),
+    "counts in order": (ARGUMENTS, {2: function(RIGHT), 9: function(HALF)}, "wrong"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

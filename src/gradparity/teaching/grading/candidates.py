@@ -18,6 +18,10 @@ class Candidates:
     is_named: bool = True  # else no name says "gradient", and these are simply the file's functions
     is_prescribed: bool = False  # the task names the function, so a wrong rival does not count against it
 
+    @property
+    def names(self) -> list[str]:
+        return [name for candidate in self.likely for name in candidate]
+
 
 def candidates(outline: Outline, task: Task) -> Candidates:
     formulas = [name for name in outline.functions if not (scripts.NOT_A_GRADIENT.search(name) or ACTIONS.search(name))]

@@ -10,7 +10,7 @@ from gradparity.checking.report import Report
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.shared.types import Function
-from gradparity.teaching.grading import argument_names
+from gradparity.teaching.grading import argument_names, redefinitions
 from gradparity.teaching.grading.argument_names import Naming
 from gradparity.teaching.grading.candidates import Candidate, candidates, is_named_as_a_gradient
 from gradparity.teaching.grading.marks import Mark, doubt, raised
@@ -36,8 +36,23 @@ class Marker:
             outline = Outline(path)
         except (InputError, ValueError) as error:  # the second is for null bytes
             return Mark("error", "unreadable", str(error))
+        task, quick = self.teacher.task, replace(self, search_seconds=0)
+        mark = self._as_outlined(path, outline)
+        if mark.verdict == "inconclusive":
+            return mark
+        used = outline.sources(candidates(outline, task).names, task.values) - task.values.keys()
+        superseded = redefinitions.run_earlier(outline, used)
+        if superseded:
+            other = quick._as_outlined(path, outline.without(superseded))
+            if other.verdict != mark.verdict:
+                return doubt(
+                    f"Its mark is {mark.verdict} from top to bottom, but {other.verdict} as its cells were run."
+                )
+        return mark
+
+    def _as_outlined(self, path: Path, outline: Outline) -> Mark:
         found = candidates(outline, self.teacher.task)
-        chosen = [name for candidate in found.likely for name in candidate]
+        chosen = found.names
         for text, unparsed in outline.unparsed:  # a broken cell matters if it may hold the gradient
             if not found.is_named or any(re.search(rf"def\s+{name}\b", text) for name in outline.reached(chosen)):
                 return raised(unparsed)

@@ -4,6 +4,7 @@ That leaves out training loops, plots and prompts. With a wrong gradient, such a
 """
 
 import ast
+import copy
 import dis
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -25,6 +26,7 @@ GENERATOR = re.compile(r"(?i).*\b(rng|random|rs|gen|generator)\.\w+")  # a draw 
 class Statement:
     node: ast.stmt
     code: CodeType
+    count: int | None  # its cell's execution count
 
     @cached_property
     def reads(self) -> set[str]:
@@ -94,12 +96,16 @@ class Outline:
         self.unparsed: list[tuple[str, SyntaxError]] = []  # the text of each cell or file that is no Python
         for part in code_files.parts(path):
             try:
-                nodes = _top_level(ast.parse(part.text, part.filename).body)
-                self.statements += [Statement(n, compile(ast.Module([n], []), part.filename, "exec")) for n in nodes]
+                self.statements += _statements(part)
             except SyntaxError as error:
                 self.unparsed.append((part.text, error))
-        # A later definition replaces an earlier one, as it does when the file runs.
-        self.functions = {name: each for each in self.statements if each.is_function for name in each.assigns}
+        self.functions = _functions(self.statements)
+
+    def without(self, left_out: Collection[Statement]) -> "Outline":
+        other = copy.copy(self)
+        other.statements = [each for each in self.statements if each not in left_out]
+        other.functions = _functions(other.statements)
+        return other
 
     def reached(self, names: Iterable[str]) -> set[str]:
         """These names, and all that the functions among them read, directly or through other functions."""
@@ -140,6 +146,16 @@ class Outline:
             if not more:
                 return [each for each in self.statements if each in kept]
             kept |= more
+
+
+def _statements(part: code_files.Part) -> list[Statement]:
+    nodes = _top_level(ast.parse(part.text, part.filename).body)
+    return [Statement(node, compile(ast.Module([node], []), part.filename, "exec"), part.count) for node in nodes]
+
+
+def _functions(statements: list[Statement]) -> dict[str, Statement]:
+    """A later definition replaces an earlier one, as it does when the file runs."""
+    return {name: each for each in statements if each.is_function for name in each.assigns}
 
 
 def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:

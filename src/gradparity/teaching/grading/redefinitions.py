@@ -1,0 +1,22 @@
+"""Where a file defines a name twice, the definition at the bottom may not be the one that the student meant."""
+
+from collections.abc import Collection
+
+from gradparity.teaching.grading.outline import Outline, Statement
+
+
+def run_earlier(outline: Outline, names: Collection[str]) -> set[Statement]:
+    """The definitions that stand below another of the same name, but ran before it by the notebook's counts."""
+    found: set[Statement] = set()
+    for definitions in _definitions(outline, names):
+        latest = 0
+        for each in definitions:
+            if each.count is not None and each.count < latest:
+                found.add(each)
+            latest = max(latest, each.count or 0)
+    return found
+
+
+def _definitions(outline: Outline, names: Collection[str]) -> list[list[Statement]]:
+    """For each name, the statements that assign it."""
+    return [[each for each in outline.statements if name in each.assigns] for name in names]
