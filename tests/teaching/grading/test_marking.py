@@ -30,6 +30,7 @@ def function(body, takes="X, y, w, reg", name="gradient"):
 
 RESIDUAL, WITH_HELPER = function("X @ w - y", "X, y, w", "r"), function(RIGHT.replace("(X @ w - y)", "r(X, y, w)"))
 WITH_K = function(RIGHT.replace("2 * X", "k * X"))
+HISTORY = "history = []\ndef gradient(X, y, w, reg):\n    g = {}\n    history.append(g)\n    return g\n"
 ARGUMENTS = DATA + function(LOSS, name="loss")
 GLOBALS = DATA + function(LOSS, "w", "loss")
 BIAS = DATA + "b = 0.0\n" + function("np.mean((X @ w + b - y) ** 2)", "X, y, w, b", "loss")
@@ -123,6 +124,7 @@ CORRECT = {
         GLOBALS + function(RIGHT, "w") + function("2 * z", "z", "square_derivative"),
     ),
     "counts that change no verdict": (ARGUMENTS, {9: function(RIGHT), 2: function(RIGHT)}),
+    "a history of its results": (ARGUMENTS, HISTORY.format(RIGHT)),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -214,6 +216,7 @@ NOT_CORRECT = {
     "counts that end on a right attempt": (ARGUMENTS, {9: function(RIGHT), 2: function(HALF)}, "inconclusive"),
     "counts that end on another constant": (ARGUMENTS, {9: "k = 1", 2: "k = 2", 3: WITH_K}, "inconclusive"),
     "counts in order": (ARGUMENTS, {2: function(RIGHT), 9: function(HALF)}, "wrong"),
+    "a history of wrong results": (ARGUMENTS, HISTORY.format(HALF), "wrong"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

@@ -81,7 +81,9 @@ class Trial:
             updates = any(self.written.get(name) for name in scene.before if name not in scene.cached)
             for _ in range(STEPS - 1 if updates and self.form.calls else 0):
                 self._run()
-                self.written |= {name: True for name, differs in changes(after, state()).items() if differs}
+                # A place that only a later call makes, such as the next item of a history, holds no result.
+                later = changes(after, state())
+                self.written |= {name: True for name in after if later.get(name)}
         finally:
             for name, place in scene.arguments.items():
                 place.set(scene.before[name])
