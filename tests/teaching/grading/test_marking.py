@@ -125,6 +125,7 @@ CORRECT = {
     ),
     "counts that change no verdict": (ARGUMENTS, {9: function(RIGHT), 2: function(RIGHT)}),
     "a history of its results": (ARGUMENTS, HISTORY.format(RIGHT)),
+    "a helper mended later": (ARGUMENTS, [RESIDUAL.replace("-", "+"), WITH_HELPER, RESIDUAL]),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -217,6 +218,9 @@ NOT_CORRECT = {
     "counts that end on another constant": (ARGUMENTS, {9: "k = 1", 2: "k = 2", 3: WITH_K}, "inconclusive"),
     "counts in order": (ARGUMENTS, {2: function(RIGHT), 9: function(HALF)}, "wrong"),
     "a history of wrong results": (ARGUMENTS, HISTORY.format(HALF), "wrong"),
+    "a helper for a later question": (ARGUMENTS, [RESIDUAL, WITH_HELPER, RESIDUAL.replace("-", "+")], "inconclusive"),
+    "a constant for a later question": (ARGUMENTS, ["k = 2", WITH_K, "k = 5"], "inconclusive"),
+    "a helper that is wrong before a later question too": (ARGUMENTS, ["k = 1", WITH_K, "k = 5"], "wrong"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

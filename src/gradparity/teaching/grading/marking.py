@@ -40,7 +40,8 @@ class Marker:
         mark = self._as_outlined(path, outline)
         if mark.verdict == "inconclusive":
             return mark
-        used = outline.sources(candidates(outline, task).names, task.values) - task.values.keys()
+        gradients = candidates(outline, task).names
+        used = outline.sources(gradients, task.values) - task.values.keys()
         superseded = redefinitions.run_earlier(outline, used)
         if superseded:
             other = quick._as_outlined(path, outline.without(superseded))
@@ -48,6 +49,10 @@ class Marker:
                 return doubt(
                     f"Its mark is {mark.verdict} from top to bottom, but {other.verdict} as its cells were run."
                 )
+        later = redefinitions.made_later(outline, used - set(gradients), gradients)
+        if later and not mark.ok and quick._as_outlined(path, outline.without(later)).ok:
+            redefined = listed(sorted(used & set().union(*(statement.assigns for statement in later))))
+            return doubt(f"It is right until the file defines {redefined} again, perhaps for a later question.")
         return mark
 
     def _as_outlined(self, path: Path, outline: Outline) -> Mark:

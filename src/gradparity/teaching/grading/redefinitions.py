@@ -17,6 +17,13 @@ def run_earlier(outline: Outline, names: Collection[str]) -> set[Statement]:
     return found
 
 
+def made_later(outline: Outline, names: Collection[str], gradients: Collection[str]) -> set[Statement]:
+    """The definitions below the gradient that replace an earlier one. They may belong to a later question."""
+    end = max((outline.statements.index(outline.functions[name]) for name in gradients), default=0)
+    below = outline.statements[end + 1 :]
+    return {each for definitions in _definitions(outline, names) for each in definitions[1:] if each in below}
+
+
 def _definitions(outline: Outline, names: Collection[str]) -> list[list[Statement]]:
     """For each name, the statements that assign it."""
     return [[each for each in outline.statements if name in each.assigns] for name in names]
