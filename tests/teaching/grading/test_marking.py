@@ -49,7 +49,7 @@ GENERATED = ARGUMENTS + function(
 )
 
 
-def marked(tmp_path, task, submission):
+def marked(tmp_path, task, submission, search_seconds=0):
     (tmp_path / "task.py").write_text(task)
     if isinstance(submission, list):
         path = write_notebook(tmp_path / "work.ipynb", *submission)
@@ -62,7 +62,7 @@ def marked(tmp_path, task, submission):
         path.write_text(submission)
     exam = set_exam(scripts.Where(tmp_path / "task.py"), 0, 0)
     with scripts.executed(tmp_path / "task.py") as scope:
-        return Marker(Teacher(exam.task, scope), exam.cases, 0).mark(path)
+        return Marker(Teacher(exam.task, scope), exam.cases, search_seconds).mark(path)
 
 
 CORRECT = {
@@ -230,6 +230,12 @@ def test_wrong_only_if_its_meaning_is_clear(tmp_path, name):
     task, submission, expected = NOT_CORRECT[name]
     mark = marked(tmp_path, task, submission)
     assert f"{mark.verdict} {mark.kind} {mark.message}".startswith(expected)
+
+
+@pytest.mark.parametrize(("body", "is_shown"), [(HALF, True), ("np.zeros(3)", False)])
+def test_a_fix_is_shown_only_if_it_holds_at_other_sizes_and_settings(tmp_path, body, is_shown):
+    mark = marked(tmp_path, ARGUMENTS, DATA + function(body), search_seconds=2)
+    assert (mark.verdict, "Fix:" in mark.message) == ("wrong", is_shown)
 
 
 @pytest.mark.parametrize(

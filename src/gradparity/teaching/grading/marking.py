@@ -22,6 +22,7 @@ from gradparity.usercode import calls
 
 # How a wrong report says that the code may have been meant otherwise. A Hessian of zeros is no likely meaning.
 OTHER_MEANING = re.compile(r"It would be right under another reading(?!.*derivative='(?!step))|It is right as long as")
+FRAIL_FIX = "With other sizes or settings it was not"  # how a report says that its fix may hold only by chance
 DIFFERENCES_ERROR = 1e-5  # finite differences are this close, and a slip in a formula seldom is
 
 
@@ -179,7 +180,8 @@ def _from_report(report: Report) -> Mark:
     if kind in ("unknown", "entries", "statement") and all(error < DIFFERENCES_ERROR for error in errors) and errors:
         return doubt(f"It is off by only {max(errors):.0e}, as finite differences or rounded numbers would be.", line)
     message = report.summary
-    new_lines = [f"`{each[1:].strip()}`" for each in report.fix.changed if each.startswith("+")] if report.fix else []
+    changed = report.fix.changed if report.fix and FRAIL_FIX not in report.fix.outcome else ()
+    new_lines = [f"`{each[1:].strip()}`" for each in changed if each.startswith("+")]
     if new_lines:
         message += f" Fix: {listed(new_lines)}"
     return Mark(report.verdict, kind, message, line)
