@@ -13,6 +13,8 @@ from gradparity.shared.errors import InputError
 NOTEBOOK = ".ipynb"
 SUFFIXES = (".py", NOTEBOOK)
 AROUND_PYTHON = re.compile(r"\A(\s*)%%(time|capture|prun)\b.*")  # cell magics whose body runs as it would without them
+AROUND_A_LINE = re.compile(r"(?m)^([ \t]*(?:[\w, ]+= *)?)%(?:time|prun) +(?![ -])")  # likewise, for one statement
+MAGIC_LINE = re.compile(r"(?m)^(%%?|!)[A-Za-z].*")
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,18 @@ def _cells(path: Path, content: bytes) -> list[Part]:
     except (ValueError, LookupError, TypeError):
         raise InputError(f"Cannot read {path.name}: it is not a Jupyter notebook.") from None
     found = [Part(f"{path}:cell {number}", _as_python(text), _count(code[number])) for number, text in texts.items()]
-    for part in found:  # tracebacks and the search for a fix look here for a source that is no file
-        linecache.cache[part.filename] = (len(part.text), None, part.text.splitlines(keepends=True), part.filename)
-    return found
+    return [_registered(part) for part in found]
+
+
+def without_magics(script: Part) -> Part:
+    """For a script that was pasted from a notebook. Its lines keep their numbers."""
+    return _registered(Part(script.filename, MAGIC_LINE.sub("", AROUND_A_LINE.sub(r"\1", script.text))))
+
+
+def _registered(part: Part) -> Part:
+    """Tracebacks and the search for a fix look in `linecache` for a source that no file holds."""
+    linecache.cache[part.filename] = (len(part.text), None, part.text.splitlines(keepends=True), part.filename)
+    return part
 
 
 def _count(cell: dict[str, object]) -> int | None:
@@ -59,7 +70,7 @@ def _as_python(cell: str) -> str:
     """Magics and shell lines become calls on `get_ipython()`."""
     from IPython.core.inputtransformer2 import TransformerManager
 
-    cell = AROUND_PYTHON.sub(r"\1", cell)
+    cell = AROUND_A_LINE.sub(r"\1", AROUND_PYTHON.sub(r"\1", cell))
     blank_lines = cell.removesuffix(cell.lstrip()).count("\n")  # IPython drops these, and the lines' numbers with them
     return "\n" * blank_lines + str(TransformerManager().transform_cell(cell))  # type: ignore[no-untyped-call]
 

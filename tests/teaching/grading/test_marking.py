@@ -126,6 +126,11 @@ CORRECT = {
     "counts that change no verdict": (ARGUMENTS, {9: function(RIGHT), 2: function(RIGHT)}),
     "a history of its results": (ARGUMENTS, HISTORY.format(RIGHT)),
     "a helper mended later": (ARGUMENTS, [RESIDUAL.replace("-", "+"), WITH_HELPER, RESIDUAL]),
+    "an import beside a missing one": (ARGUMENTS, "import absent as a, numpy as np\n" + function(f"np.array({RIGHT})")),
+    "an earlier attempt that is no Python": (ARGUMENTS, [function("("), function(RIGHT)]),
+    "magics in a script": (ARGUMENTS, "%matplotlib inline\n!pip install numpy\n%time k = 2\n" + WITH_K),
+    "magics around a line": (ARGUMENTS, ["%time j = 2", "k = %time j", WITH_K]),
+    "magics around a cell": (ARGUMENTS, ["%%time\nk = 2", WITH_K]),
     "generated data": (GENERATED, function(RIGHT)),
 }
 
@@ -221,6 +226,8 @@ NOT_CORRECT = {
     "a helper for a later question": (ARGUMENTS, [RESIDUAL, WITH_HELPER, RESIDUAL.replace("-", "+")], "inconclusive"),
     "a constant for a later question": (ARGUMENTS, ["k = 2", WITH_K, "k = 5"], "inconclusive"),
     "a helper that is wrong before a later question too": (ARGUMENTS, ["k = 1", WITH_K, "k = 5"], "wrong"),
+    "a constant that is no Python": (ARGUMENTS, ["k = 2", "k = 1)", WITH_K], "error syntax"),
+    "an attempt that is no Python, run last": (ARGUMENTS, {9: function("("), 2: function(RIGHT)}, "error syntax"),
     "an exit": (ARGUMENTS, "import sys\n" + function("sys.exit(1)"), "error raises"),
 }
 

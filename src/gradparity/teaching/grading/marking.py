@@ -38,11 +38,17 @@ class Marker:
         except (InputError, ValueError) as error:  # the second is for null bytes
             return Mark("error", "unreadable", str(error))
         task, quick = self.teacher.task, replace(self, search_seconds=0)
+        found = candidates(outline, task)
+        used = outline.sources(found.names, task.values) - task.values.keys()
+        for broken in outline.unparsed:  # it matters if it may hold the last version of the gradient, or of a part
+            lost = [
+                name for name in used if broken.defines(name) and not redefinitions.is_replaced(outline, broken, name)
+            ]
+            if lost or not found.is_named:
+                return raised(broken.error)
         mark = self._as_outlined(path, outline)
         if mark.verdict == "inconclusive":
             return mark
-        gradients = candidates(outline, task).names
-        used = outline.sources(gradients, task.values) - task.values.keys()
         superseded = redefinitions.run_earlier(outline, used)
         if superseded:
             other = quick._as_outlined(path, outline.without(superseded))
@@ -50,7 +56,7 @@ class Marker:
                 return doubt(
                     f"Its mark is {mark.verdict} from top to bottom, but {other.verdict} as its cells were run."
                 )
-        later = redefinitions.made_later(outline, used - set(gradients), gradients)
+        later = redefinitions.made_later(outline, used - set(found.names), found.names)
         if later and not mark.ok and quick._as_outlined(path, outline.without(later)).ok:
             redefined = listed(sorted(used & set().union(*(statement.assigns for statement in later))))
             return doubt(f"It is right until the file defines {redefined} again, perhaps for a later question.")
@@ -59,9 +65,6 @@ class Marker:
     def _as_outlined(self, path: Path, outline: Outline) -> Mark:
         found = candidates(outline, self.teacher.task)
         chosen = found.names
-        for text, unparsed in outline.unparsed:  # a broken cell matters if it may hold the gradient
-            if not found.is_named or any(re.search(rf"def\s+{name}\b", text) for name in outline.reached(chosen)):
-                return raised(unparsed)
         marks = {listed(candidate): self._of(path, outline, candidate) for candidate in found.likely}
         if not found.is_named:
             return _among_unnamed(marks, is_empty=not outline.statements)

@@ -90,20 +90,33 @@ class Statement:
         exec(self.code, scope)
 
 
+@dataclass(frozen=True)
+class Unparsed:
+    """A cell or a file that is no Python."""
+
+    part: code_files.Part
+    error: SyntaxError
+    position: int  # how many statements stand above it
+
+    def defines(self, name: str) -> bool:
+        return bool(re.search(rf"(?m)\bdef\s+{name}\b|^{name}\s*=(?!=)", self.part.text))
+
+
 class Outline:
     def __init__(self, path: Path) -> None:
         self.statements: list[Statement] = []
-        self.unparsed: list[tuple[str, SyntaxError]] = []  # the text of each cell or file that is no Python
-        for part in code_files.parts(path):
+        self.unparsed: list[Unparsed] = []
+        for part in code_files.parts(path) if code_files.is_notebook(path) else _script(path):
             try:
                 self.statements += _statements(part)
             except SyntaxError as error:
-                self.unparsed.append((part.text, error))
+                self.unparsed.append(Unparsed(part, error, len(self.statements)))
         self.functions = _functions(self.statements)
 
     def without(self, left_out: Collection[Statement]) -> "Outline":
         other = copy.copy(self)
         other.statements = [each for each in self.statements if each not in left_out]
+        other.unparsed = []  # their positions no longer hold
         other.functions = _functions(other.statements)
         return other
 
@@ -148,8 +161,18 @@ class Outline:
             kept |= more
 
 
+def _script(path: Path) -> list[code_files.Part]:
+    """Only a script that is no Python as it stands loses its magics: a line may also start with a remainder's %."""
+    (part,) = code_files.parts(path)
+    try:
+        ast.parse(part.text, part.filename)
+    except SyntaxError:
+        return [code_files.without_magics(part)]
+    return [part]
+
+
 def _statements(part: code_files.Part) -> list[Statement]:
-    nodes = _top_level(ast.parse(part.text, part.filename).body)
+    nodes = [each for node in _top_level(ast.parse(part.text, part.filename).body) for each in _one_by_one(node)]
     return [Statement(node, compile(ast.Module([node], []), part.filename, "exec"), part.count) for node in nodes]
 
 
@@ -165,6 +188,17 @@ def _top_level(body: list[ast.stmt]) -> Iterator[ast.stmt]:
             yield from node.body
         else:
             yield node
+
+
+def _one_by_one(node: ast.stmt) -> Iterator[ast.stmt]:
+    """`import seaborn, numpy` as two statements, so that a missing library does not take the other with it."""
+    if not isinstance(node, ast.Import | ast.ImportFrom):
+        yield node
+        return
+    for name in node.names:
+        single = copy.copy(node)
+        single.names = [name]
+        yield single
 
 
 def _names(code: CodeType, operation: str) -> set[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gradparity.teaching.grading.outline import Outline, Statement
+from gradparity.teaching.grading.outline import Outline, Statement, Unparsed
 
 
 def run_earlier(outline: Outline, names: Collection[str]) -> set[Statement]:
@@ -22,6 +22,12 @@ def made_later(outline: Outline, names: Collection[str], gradients: Collection[s
     end = max((outline.statements.index(outline.functions[name]) for name in gradients), default=0)
     below = outline.statements[end + 1 :]
     return {each for definitions in _definitions(outline, names) for each in definitions[1:] if each in below}
+
+
+def is_replaced(outline: Outline, broken: Unparsed, name: str) -> bool:
+    """Does a cell below the broken one define the name again, and was it not run before the broken one?"""
+    below = [each for each in outline.statements[broken.position :] if name in each.assigns]
+    return any(each.count is None or each.count >= (broken.part.count or 0) for each in below)
 
 
 def _definitions(outline: Outline, names: Collection[str]) -> list[list[Statement]]:
