@@ -35,6 +35,7 @@ ARGUMENTS = DATA + function(LOSS, name="loss")
 GLOBALS = DATA + function(LOSS, "w", "loss")
 BIAS = DATA + "b = 0.0\n" + function("np.mean((X @ w + b - y) ** 2)", "X, y, w, b", "loss")
 DW, DB = "2 * X.T @ (X @ w + b - y) / len(y)", "2 * np.mean(X @ w + b - y)"
+SQUARE = DATA + "W, b = np.eye(3), np.ones(3)\n" + function("np.sum((X @ W + b) ** 2)", "W, b, X", "loss")
 SOFTMAX = """import numpy as np
 rng = np.random.default_rng(0)
 X, y, W = rng.normal(size=(12, 4)), np.arange(12) % 3, np.zeros((4, 3))
@@ -170,7 +171,14 @@ NOT_CORRECT = {
         function(f"w - lr * ({RIGHT})", "X, y, w, reg, lr=0.1", "gradient_step"),
         "inconclusive",
     ),
-    "only one of two parameters": (BIAS, function(DW, "X, y, w, b"), "inconclusive"),
+    "only one of two parameters": (BIAS, BIAS + function(DW, "X, y, w, b"), "wrong missing"),
+    "only a square one of two parameters": (SQUARE, function("2 * X.T @ (X @ W + b)", "W, b, X"), "wrong missing"),
+    "the other of two parameters elsewhere": (
+        BIAS,
+        function(DW, "X, y, w, b") + function(DB, "X, y, w, b", "intercept_part"),
+        "inconclusive",
+    ),
+    "a true Hessian": (ARGUMENTS, DATA + function("2 * X.T @ X / len(y) + 2 * reg * np.eye(3)"), "inconclusive"),
     "a copy that is filled in": (
         GLOBALS,
         DATA + "A = np.ones((n, 3))\nA[:] = 2 * X\n" + function(RIGHT.replace("X", "(A / 2)"), "w"),

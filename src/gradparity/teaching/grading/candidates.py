@@ -17,6 +17,7 @@ class Candidates:
     rivals: list[Candidate]  # what may be other attempts at the same gradient
     is_named: bool = True  # else no name says "gradient", and these are simply the file's functions
     is_prescribed: bool = False  # the task names the function, so a wrong rival does not count against it
+    spare: tuple[str, ...] = ()  # formulas that stand by themselves and are no loss, so may be part of the answer
 
     @property
     def names(self) -> list[str]:
@@ -30,10 +31,11 @@ def candidates(outline: Outline, task: Task) -> Candidates:
         return Candidates([(name,) for name in formulas], [], is_named=False)
     chosen = {name for candidate in likely for name in candidate}
     counts = {len(outline.functions[name].arguments) for name in chosen}
-    alike = [name for name in formulas if _may_be_an_attempt(name, outline, counts)]
     # Another attempt stands by itself: it is no helper of the gradient, and does not call it.
-    apart = [name for name in alike if name not in outline.reached(chosen) and not outline.reached([name]) & chosen]
-    return Candidates(likely, [(name,) for name in apart], is_prescribed=likely == [task.answers])
+    apart = [name for name in formulas if name not in outline.reached(chosen) and not outline.reached([name]) & chosen]
+    rivals: list[Candidate] = [(name,) for name in apart if _may_be_an_attempt(name, outline, counts)]
+    spare = tuple(name for name in apart if is_named_as_a_gradient((name,)) or not scripts.LOSS_WORDS.search(name))
+    return Candidates(likely, rivals, is_prescribed=likely == [task.answers], spare=spare)
 
 
 def is_named_as_a_gradient(candidate: Candidate) -> bool:

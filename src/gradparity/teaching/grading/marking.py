@@ -2,11 +2,15 @@
 
 import itertools
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from gradparity.checking.report import Report
+from gradparity.shared import trees
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.shared.types import Function
@@ -16,7 +20,7 @@ from gradparity.teaching.grading.candidates import Candidate, candidates, is_nam
 from gradparity.teaching.grading.marks import Mark, doubt, raised
 from gradparity.teaching.grading.outline import Outline
 from gradparity.teaching.grading.submission import CHANGES, Globals, Submission
-from gradparity.teaching.grading.task import Teacher
+from gradparity.teaching.grading.task import Task, Teacher
 from gradparity.teaching.grading.trial_data import Case
 from gradparity.usercode import calls
 
@@ -69,6 +73,8 @@ class Marker:
         if not found.is_named:
             return _among_unnamed(marks, is_empty=not outline.statements)
         mark = _agreed(marks)
+        if mark.kind == "missing" and (found.spare or len(found.likely) > 1):
+            return doubt(f"{mark.message} The rest may be in {listed(found.spare or chosen[1:])}.", mark.line)
         if mark.verdict == "inconclusive" or (mark.ok and found.is_prescribed):
             return mark
         for rival in found.rivals:
@@ -140,7 +146,7 @@ class _Reading:
         try:
             report = teacher.judge(shown if len(shown) > 1 else shown[0], case.values, fix)
         except InputError as error:
-            return doubt(str(error))
+            return _left_out(results, teacher.task, case) or doubt(str(error))
         if report.derivative != teacher.task.derivative:
             return doubt(f"The task asks for the {teacher.task.derivative}, but as it reads, {report.reading}.")
         mark = _from_report(report)
@@ -167,6 +173,18 @@ class _Reading:
         if constants:  # the task does not say whether these may be written out as numbers
             return doubt(f"It does not read {listed(constants)}. {message}", mark.line)
         return Mark("wrong", "setting" if case.settings else "hard-coded", message, mark.line)
+
+
+def _left_out(results: list[object], task: Task, case: Case) -> Mark | None:
+    """The mark for results that are shaped like some of the parameters, and are too few for them all."""
+    wanted = [np.shape(leaf) for name in task.parameters for leaf in trees.leaves(case.values[name]).values()]
+    given = [np.shape(leaf) for leaf in trees.leaves(tuple(results)).values()]
+    is_whole = task.derivative == "gradient" and list(task.wrt) == task.parameters
+    if not (is_whole and given and Counter(given) < Counter(wanted)):
+        return None
+    return Mark(
+        "wrong", "missing", f"It returns only {len(given)} of the {len(wanted)} gradients for {listed(task.wrt)}."
+    )
 
 
 def _from_report(report: Report) -> Mark:

@@ -68,8 +68,15 @@ class Teacher:
         kwargs |= {name: values[name] for name in takes if name in values and name not in task.arguments}
         # Left open, an update step or a Hessian is recognised as such, and is not taken for a wrong gradient.
         derivative = None if task.derivative == "gradient" else task.derivative
-        stated = vars(Stated(task.wrt, derivative, task.where.stated.domain))
-        return check(self.scope[task.loss], gradient, *args, fix=fix, **stated, **kwargs)
+
+        def checked(derivative: str | None) -> Report:
+            stated = vars(Stated(task.wrt, derivative, task.where.stated.domain))
+            return check(self.scope[task.loss], gradient, *args, fix=fix, **stated, **kwargs)
+
+        report = checked(derivative)
+        if report.derivative == "hessian" != task.derivative and not report.ok:  # it only has a Hessian's shape
+            return checked(task.derivative)
+        return report
 
     def _arguments(self, values: Mapping[str, object]) -> tuple[list[object], Values]:
         takes = calls.named(self.scope[self.task.loss])
