@@ -8,7 +8,8 @@ import pytest
 import gradparity as gp
 from gradparity.shared.errors import InputError
 from gradparity.teaching.grading.exam import set_exam
-from gradparity.teaching.grading.marking import OTHER_MEANING, Marker
+from gradparity.teaching.grading.marking import Marker
+from gradparity.teaching.grading.reports import OTHER_MEANING
 from gradparity.teaching.grading.task import Teacher
 from gradparity.usercode.inference import scripts
 from tests.support.notebook_files import write_notebook
@@ -251,6 +252,12 @@ def test_wrong_only_if_its_meaning_is_clear(tmp_path, name):
 def test_a_fix_is_shown_only_if_it_holds_at_other_sizes_and_settings(tmp_path, body, is_shown):
     mark = marked(tmp_path, ARGUMENTS, DATA + function(body), search_seconds=2)
     assert (mark.verdict, "Fix:" in mark.message) == ("wrong", is_shown)
+
+
+def test_a_formula_that_fits_only_the_tasks_own_sizes_is_not_shown(tmp_path):
+    mark = marked(tmp_path, ARGUMENTS, function(HALF))
+    assert mark.verdict == "wrong"
+    assert "reg * (" not in mark.message
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,10 @@
 """One submission's mark. It is correct only if it passes every case, and wrong only if its meaning is in no doubt."""
 
 import itertools
-import re
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from gradparity.checking.report import Report
-from gradparity.shared import trees
 from gradparity.shared.errors import InputError
 from gradparity.shared.text import listed
 from gradparity.shared.types import Function
@@ -19,15 +13,11 @@ from gradparity.teaching.grading.argument_names import Naming
 from gradparity.teaching.grading.candidates import Candidate, candidates, is_named_as_a_gradient
 from gradparity.teaching.grading.marks import Mark, doubt, raised
 from gradparity.teaching.grading.outline import Outline
+from gradparity.teaching.grading.reports import from_report, left_out
 from gradparity.teaching.grading.submission import CHANGES, Globals, Submission
-from gradparity.teaching.grading.task import Task, Teacher
+from gradparity.teaching.grading.task import Teacher
 from gradparity.teaching.grading.trial_data import Case
 from gradparity.usercode import calls
-
-# How a wrong report says that the code may have been meant otherwise. A Hessian of zeros is no likely meaning.
-OTHER_MEANING = re.compile(r"It would be right under another reading(?!.*derivative='(?!step))|It is right as long as")
-FRAIL_FIX = "With other sizes or settings it was not"  # how a report says that its fix may hold only by chance
-DIFFERENCES_ERROR = 1e-5  # finite differences are this close, and a slip in a formula seldom is
 
 
 @dataclass(frozen=True)
@@ -45,14 +35,12 @@ class Marker:
         found = candidates(outline, task)
         used = outline.sources(found.names, task.values) - task.values.keys()
         for broken in outline.unparsed:  # it matters if it may hold the last version of the gradient, or of a part
-            lost = [
-                name for name in used if broken.defines(name) and not redefinitions.is_replaced(outline, broken, name)
-            ]
-            if lost or not found.is_named:
+            if not found.is_named or any(redefinitions.is_lost(outline, broken, name) for name in used):
                 return raised(broken.error)
         mark = self._as_outlined(path, outline)
         if mark.verdict == "inconclusive":
             return mark
+        # The mark must not depend on which of two definitions the student meant.
         superseded = redefinitions.run_earlier(outline, used)
         if superseded:
             other = quick._as_outlined(path, outline.without(superseded))
@@ -87,7 +75,8 @@ class Marker:
 
     def _of(self, path: Path, outline: Outline, candidate: Candidate) -> Mark:
         submission = Submission(path, outline, candidate, self.teacher.task)
-        for name, failure in submission.outdated.items():
+        if submission.outdated:
+            name, failure = next(iter(submission.outdated.items()))
             return doubt(f"The last statement that sets {name} could not be run. {failure.message}", failure.line)
         first_failure = next(iter(submission.failures.values()), None)
         functions: list[Function] = [function for function in submission.functions if callable(function)]
@@ -146,10 +135,10 @@ class _Reading:
         try:
             report = teacher.judge(shown if len(shown) > 1 else shown[0], case.values, fix)
         except InputError as error:
-            return _left_out(results, teacher.task, case) or doubt(str(error))
+            return left_out(results, teacher.task, case) or doubt(str(error))
         if report.derivative != teacher.task.derivative:
             return doubt(f"The task asks for the {teacher.task.derivative}, but as it reads, {report.reading}.")
-        mark = _from_report(report)
+        mark = from_report(report)
         if mark.kind == "shape" and isinstance(results[0], tuple) and len(results[0]) > len(report.wrt) > 1:
             return doubt(f"It returns {len(results[0])} values, and which are the gradients is unclear. {mark.message}")
         return mark
@@ -173,39 +162,6 @@ class _Reading:
         if constants:  # the task does not say whether these may be written out as numbers
             return doubt(f"It does not read {listed(constants)}. {message}", mark.line)
         return Mark("wrong", "setting" if case.settings else "hard-coded", message, mark.line)
-
-
-def _left_out(results: list[object], task: Task, case: Case) -> Mark | None:
-    """The mark for results that are shaped like some of the parameters, and are too few for them all."""
-    wanted = [np.shape(leaf) for name in task.parameters for leaf in trees.leaves(case.values[name]).values()]
-    given = [np.shape(leaf) for leaf in trees.leaves(tuple(results)).values()]
-    is_whole = task.derivative == "gradient" and list(task.wrt) == task.parameters
-    if not (is_whole and given and Counter(given) < Counter(wanted)):
-        return None
-    return Mark(
-        "wrong", "missing", f"It returns only {len(given)} of the {len(wanted)} gradients for {listed(task.wrt)}."
-    )
-
-
-def _from_report(report: Report) -> Mark:
-    if report.verdict == "correct":
-        return Mark("correct")
-    if report.verdict == "inconclusive" or any(cause.blames_the_loss for cause in report.causes):
-        return doubt(report.summary)
-    line = next((cause.line for cause in report.causes if cause.line), "")
-    for text in (report.summary, *report.notes):
-        if OTHER_MEANING.search(text):
-            return doubt(text, line)
-    kind = report.causes[0].kind if report.causes else "unknown"
-    errors = [error for by_oracle in report.errors.values() for error in by_oracle.values()]
-    if kind in ("unknown", "entries", "statement") and all(error < DIFFERENCES_ERROR for error in errors) and errors:
-        return doubt(f"It is off by only {max(errors):.0e}, as finite differences or rounded numbers would be.", line)
-    message = report.summary
-    changed = report.fix.changed if report.fix and FRAIL_FIX not in report.fix.outcome else ()
-    new_lines = [f"`{each[1:].strip()}`" for each in changed if each.startswith("+")]
-    if new_lines:
-        message += f" Fix: {listed(new_lines)}"
-    return Mark(report.verdict, kind, message, line)
 
 
 def _agreed(marks: dict[str, Mark]) -> Mark:

@@ -24,10 +24,11 @@ def made_later(outline: Outline, names: Collection[str], gradients: Collection[s
     return {each for definitions in _definitions(outline, names) for each in definitions[1:] if each in below}
 
 
-def is_replaced(outline: Outline, broken: Unparsed, name: str) -> bool:
-    """Does a cell below the broken one define the name again, and was it not run before the broken one?"""
+def is_lost(outline: Outline, broken: Unparsed, name: str) -> bool:
+    """Does the broken cell hold the name's last definition, by the order of the cells or by their counts?"""
     below = [each for each in outline.statements[broken.position :] if name in each.assigns]
-    return any(each.count is None or each.count >= (broken.part.count or 0) for each in below)
+    is_replaced = any(each.count is None or each.count >= (broken.part.count or 0) for each in below)
+    return broken.defines(name) and not is_replaced
 
 
 def _definitions(outline: Outline, names: Collection[str]) -> list[list[Statement]]:
