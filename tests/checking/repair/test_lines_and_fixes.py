@@ -333,3 +333,17 @@ def test_the_benchmarks_slips(name):
     assert not found.is_false_fix
     assert found.is_at_the_line
     assert found.report.fix is not None
+
+
+def test_no_formula_is_quoted_whose_constant_fits_by_chance():
+    def loss(w, X, y, reg):
+        return np.mean((X @ w - y) ** 2) + reg * np.sum(w**2)
+
+    def gradient(w, X, y, reg):
+        dw = np.zeros_like(w)
+        return dw
+
+    rng = np.random.default_rng(0)
+    report = gp.check(loss, gradient, np.ones(3), rng.normal(size=(20, 3)), rng.normal(size=20), 2 / 20, fix=False)
+    assert report.causes[0].line
+    assert "`reg * (" not in report.summary

@@ -64,6 +64,9 @@ class Speller:
         self.logs = np.add.outer(np.log([w.value for w in self.literals]), logs[self.pairs[0]] + logs[self.pairs[1]])
         self.costs = np.add.outer([w.cost for w in self.literals], costs[self.pairs[0]] + costs[self.pairs[1]])
 
+    def has_a_setting(self, words: tuple[Word, ...]) -> bool:
+        return any(word.text.isidentifier() and not is_whole(self.scope.value(word.text)) for word in words)
+
     def spellings(self, value: float, precision: float) -> list[Constant]:
         """The plainest few that equal `value` to this relative precision."""
         if not 0 < abs(value) < np.inf:
@@ -76,8 +79,7 @@ class Speller:
             words = tuple(word for word in chosen if word.text)
             cancels = any(abs(a.value * b.value - 1) < 1e-12 for a, b in itertools.combinations(words, 2))
             # A setting may cancel by chance, as in 2 * reg for a reg of 0.5. A word over itself says nothing.
-            has_setting = any(word.text.isidentifier() and not is_whole(self.scope.value(word.text)) for word in words)
-            if not cancels or (has_setting and len({word.text for word in words}) == len(words)):
+            if not cancels or (self.has_a_setting(words) and len({word.text for word in words}) == len(words)):
                 found.append(Constant(words, value < 0))
             if len(found) == MOST_SPELLINGS:
                 break

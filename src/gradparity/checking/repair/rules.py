@@ -50,9 +50,14 @@ class Rules:
     def exactly(self, text: str, target: Array) -> str | None:
         """`text` with the constant that makes it the target."""
         c = self._factor(text, target)
-        for constant in self.speller.spellings(c, SAME) if c else ():
-            return tidied(("-" if constant.is_negative else "") + constant.times(text))
-        return None
+        spellings = self.speller.spellings(c, SAME) if c else []
+        if not spellings:
+            return None
+        constant = spellings[0]
+        # With 20 rows, 2 / len(y) equals a reg of 0.1, and one case cannot tell which is meant.
+        if constant.words and len({self.speller.has_a_setting(each.words) for each in spellings}) > 1:
+            return None
+        return tidied(("-" if constant.is_negative else "") + constant.times(text))
 
     def _factor(self, text: str, target: Array) -> float | None:
         array = self.scope.array(text)
