@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gradparity as gp
-from gradparity.benchmarks import checker, random_losses, targets
+from gradparity.benchmarks import checker, derived, random_losses, targets
 from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import EVERY_ENTRY, ONE_DIRECTION, PEERS
 from tests.support.installed import FRAMEWORKS, MODES, require
@@ -121,6 +121,12 @@ def test_reading_is_timed_on_a_table_that_is_read_whole(monkeypatch, capsys):
     targets.reading(rows=60, columns=4, repeats=1)
     assert [(data.model, data.X.shape) for data in read] == [("linear", (60, 3)), ("softmax", (60, 3))]
     assert re.findall(r"(\w+) target: .*x pandas", capsys.readouterr().out) == ["number", "text"]
+
+
+def test_derived_source_is_measured_beside_the_hand_written(monkeypatch, capsys):
+    monkeypatch.setattr(derived.textbook, "SPELLINGS", {derived.textbook.linear_by_mean: derived.textbook.linear})
+    derived.main([(4, 2)], rounds=1)
+    assert re.search(r"linear_by_mean +8 / 5 +[\d.]+x", capsys.readouterr().out)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the peak is inherited on Linux")

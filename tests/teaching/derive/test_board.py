@@ -8,7 +8,9 @@ from latex2mathml.converter import convert
 from scipy import special
 
 import gradparity as gp
-from tests.support import models, textbook
+from gradparity.benchmarks.cases import textbook
+from gradparity.benchmarks.derived import length
+from tests.support import models
 from tests.support.derived import assert_true_gradient, standalone
 from tests.support.processes import cli
 
@@ -22,8 +24,8 @@ def lines_of(source):
 @pytest.mark.parametrize(("loss", "by_hand"), textbook.SPELLINGS.items(), ids=lambda f: f.__name__)
 def test_every_spelling_is_short_and_right_at_other_sizes(loss, by_hand):
     source = gp.derive(loss, *textbook.arguments(by_hand, 7, 4))
-    assert len(lines_of(source)) <= 2 * len(lines_of(inspect.getsource(by_hand))) + 1  # and its import
-    assert (source.count("def "), "max" in source, source.notes) == (1, False, [])
+    assert length(source) <= 2 * length(inspect.getsource(by_hand))
+    assert (source.count("def "), ".max(" in source, source.notes) == (1, False, [])
     for rows, features in ((1, 1), (3, 3), (20, 5)):
         args = textbook.arguments(by_hand, rows, features, seed=1)
         for got, expected in zip(standalone(source)(*args), by_hand(*args), strict=True):
@@ -63,6 +65,90 @@ def test_constants_fold_and_no_helper_is_needed(expression, line):
     assert_true_gradient(
         standalone(source), scope["loss"], w + 1, X[:2], y[:2] > 0 if "-y" not in expression else y[:2], 2
     )
+
+
+def sigmoid(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def without_a_bias(w, X, y):
+    z = X @ w
+    return -np.mean(y * np.log(sigmoid(z)) + (1 - y) * np.log(sigmoid(-z)))
+
+
+def in_columns(w, X, y):
+    h = sigmoid(X @ w[:, None])
+    Y = y[:, None]
+    return ((-Y.T @ np.log(h) - (1 - Y).T @ np.log(1 - h)) / len(y))[0, 0]
+
+
+def in_rows(w, X, y):
+    h, Y = sigmoid(w[None] @ X.T), y[None]
+    return np.squeeze(-np.dot(Y, np.log(h).T) - np.dot(1 - Y, np.log(1 - h).T)) / len(y)
+
+
+def hinge(w, X, y):
+    scores, rows, labels = X * w, np.arange(len(y)), y.astype(int)
+    margins = np.maximum(0, scores - scores[rows, labels][:, None] + 1)
+    margins[rows, labels] = 0
+    return margins.sum() / len(y)
+
+
+def nearest(w, X, y):
+    return np.sum(y * np.min((X - w) ** 2, axis=1))
+
+
+@pytest.mark.parametrize(
+    ("loss", "text"),
+    [
+        (without_a_bias, "dz = (p - y) / n"),
+        (in_columns, "dz = (h - Y) / n"),
+        (in_rows, "dz = (p - Y) / n"),
+        (hinge, "labels] = 0"),
+        (nearest, "chosen = "),
+    ],
+)
+def test_losses_as_courses_write_them(loss, text):
+    source = gp.derive(loss, RNG.normal(size=3), RNG.normal(size=(5, 3)), np.arange(5.0) % 2)
+    assert (text in source, source.count("def ")) == (True, 1), source
+    for rows, features in ((1, 2), (4, 4), (9, 2)):
+        w, X = RNG.normal(size=features), RNG.normal(size=(rows, features))
+        assert_true_gradient(standalone(source), loss, w, X, np.arange(1.0, rows + 1) % 2)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda w, y: np.sum(w) - w @ y,
+        lambda w, y: 0 - np.sum(y) * np.sum(w),
+        lambda w, y: len(y) * np.sum(w) - np.sum(y) * np.sum(w),
+        lambda w, y: np.sum(w * y.max() * y.max()),
+        lambda w, y: np.sum(w / y.max() / 2),
+    ],
+)
+def test_unsigned_data_do_not_wrap_round(loss):
+    w = RNG.normal(size=3)
+    assert_true_gradient(standalone(gp.derive(loss, w, w + 5)), loss, w, np.array([0, 2, 200], np.uint8))
+
+
+def test_a_loss_that_wraps_round_itself_is_refused():
+    w, X = RNG.normal(size=2), RNG.normal(size=(3, 2))
+    gradient = standalone(gp.derive(without_a_bias, w, X, np.array([0, 1, 1], np.uint8)))
+    assert_true_gradient(gradient, without_a_bias, w, X, np.array([1, 0, 1], np.uint8))
+    with pytest.raises(ValueError, match="y at most 1 if unsigned"):
+        gradient(w, X, np.array([0, 1, 2], np.uint8))
+
+
+def test_a_method_is_typeset_with_its_array():
+    source = gp.derive(lambda w, X: np.sum(np.abs(w * X)), 0.5, RNG.normal(size=4))
+    assert r"\sum \operatorname{sign}" in source.latex
+
+
+def test_a_result_shares_no_memory_with_an_argument():
+    A, B = RNG.normal(size=(2, 3, 3))
+    for result in gp.derive(lambda A, B: np.sum(A.T * B), A, B, wrt=["A", "B"]).function(A, B):
+        assert not np.shares_memory(result, A)
+        assert not np.shares_memory(result, B)
 
 
 @pytest.mark.parametrize("name", models.MAKERS)

@@ -69,14 +69,23 @@ def test_a_loop_over_the_parameters_leaves_the_data_free():
     assert_true_gradient(standalone(gp.derive(loss, W, TARGETS)), loss, W, TARGETS[:5] + 1)
 
 
-@pytest.mark.parametrize(("traced", "other"), [(3, 1), (1, 3)])
-def test_any_axis_may_become_a_broadcast(traced, other):
-    def loss(w, X):
-        return np.sum(np.sin(X * w)) + np.sum(np.einsum("ij,j->i", X, w) ** 2)
+def stretchable(w, X, subscripts):
+    return np.sum(np.sin(X * w)) + np.sum(np.einsum(subscripts, X, w) ** 2)
 
-    gradient = standalone(gp.derive(loss, W[:traced], TABLE))
-    assert_true_gradient(gradient, loss, W[:other], TABLE)
-    assert_true_gradient(gradient, loss, W, TABLE[:, :1])
+
+@pytest.mark.parametrize(("traced", "other"), [(3, 1), (1, 3)])
+def test_step_by_step_any_axis_may_become_a_broadcast(traced, other):
+    gradient = standalone(gp.derive(stretchable, W[:traced], TABLE, "ij,j->i"))
+    assert_true_gradient(gradient, stretchable, W[:other], TABLE, "ij,j->i")
+    assert_true_gradient(gradient, stretchable, W, TABLE[:, :1], "ij,j->i")
+
+
+@pytest.mark.parametrize(("traced", "other", "shape"), [(3, 1, "d"), (1, 3, "1")])
+def test_on_the_board_another_broadcast_is_refused(traced, other, shape):
+    gradient = standalone(gp.derive(lambda w, X: stretchable(w, X, "ij,j->i"), W[:traced], TABLE))
+    for args in ((W[:other], TABLE), (W, TABLE[:, :1])):
+        with pytest.raises(ValueError, match=rf"holds only for real NumPy arrays w \({shape},\), X"):
+            gradient(*args)
 
 
 @pytest.mark.parametrize(
@@ -87,21 +96,34 @@ def test_any_axis_may_become_a_broadcast(traced, other):
         (pd.DataFrame(TABLE), TARGETS, "not a DataFrame"),
         (TABLE, np.ma.masked_less(TARGETS, 0), "not a MaskedArray"),
         (TABLE, TARGETS * 1j, "not an array of complex128"),
-        (TABLE, np.r_[np.nan, TARGETS[1:]], "no NaN"),
     ],
 )
 def test_another_kind_of_table_is_refused(X, y, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=r"real NumPy arrays w \(d,\), X \(n, d\), y \(n,\)"):
         standalone(gp.derive(squares, W, TABLE, TARGETS))(W, X, y)
+    step_by_step = gp.derive(lambda w, X, y, kind: squares(w, X, y), W, TABLE, TARGETS, "a string")
+    with pytest.raises(ValueError, match=message):
+        standalone(step_by_step)(W, X, y, "a string")
+
+
+def test_the_gradient_is_nan_only_where_the_loss_is():
+    y = np.r_[np.nan, TARGETS[1:]]
+    assert np.isnan(squares(W, TABLE, y))
+    assert np.isnan(standalone(gp.derive(squares, W, TABLE, TARGETS))(W, TABLE, y)).all()
+    skips_the_gap = gp.derive(lambda w, X, y: np.sum(((X @ w - y) ** 2)[1:]), W, TABLE, TARGETS)
+    step_by_step = gp.derive(lambda w, X, y, kind: squares(w, X, y), W, TABLE, TARGETS, "a string")
+    for source, more in ((skips_the_gap, []), (step_by_step, ["a string"])):
+        with pytest.raises(ValueError, match="no NaN"):
+            standalone(source)(W, TABLE, y, *more)
 
 
 def test_one_row_is_not_a_batch():
-    with pytest.raises(ValueError, match="X as a 1-d array"):
+    with pytest.raises(ValueError, match=r"X \(d,\), and a number y"):
         standalone(gp.derive(squares, W, TABLE[0].copy(), 1.0))(W, TABLE[:3], TARGETS[:3])
 
 
 def test_a_global_keeps_its_rank():
-    with pytest.raises(ValueError, match="TARGETS as a 1-d array"):
+    with pytest.raises(ValueError, match=r"TARGETS \(n,\)"):
         standalone(gp.derive(lambda w: squares(w, TABLE, TARGETS), W))(W, TARGETS=TARGETS[:, None])
 
 
@@ -127,7 +149,7 @@ A, B = RNG.normal(size=(2, 3, 3))
 def test_other_layers_are_refused(traced, other):
     gradient = standalone(gp.derive(lambda params, x: layered(params, x), traced, W))
     assert gp.check(layered, gradient, traced, W, wrt="params").ok
-    with pytest.raises(ValueError, match="holds only for params"):
+    with pytest.raises(ValueError, match=r"holds only for (real NumPy arrays )?params"):
         gradient(other, W)
 
 

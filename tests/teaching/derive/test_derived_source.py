@@ -54,12 +54,18 @@ def test_other_rows_and_hyperparameters_with_the_users_names():
     assert not source.notes
     function = next(node for node in ast.parse(str(source)).body if getattr(node, "name", "") == "gradient")
     assigned = {ast.unparse(node.targets[0]) for node in function.body if isinstance(node, ast.Assign)}
-    assert assigned >= {"scores", "probs", "dscores", "dprobs"}
+    assert assigned >= {"scores", "probs", "dscores"}
     assert ast.unparse(function.body[-1]) == "return (dW, db)"
-    assert f"# X.dot(W) + b (test_derived_source.py:{cross_entropy.__code__.co_firstlineno + 2})" in source
     for rows in (1, 17):
         X, y = RNG.normal(size=(rows, 4)), RNG.integers(3, size=rows)
         assert gp.check(cross_entropy, standalone(source), X, y, W, b, 0.7).verdict == "correct"
+
+
+def test_step_by_step_source_quotes_the_users_lines():
+    def loss(w):
+        return np.sin(w) if w > 0 else w
+
+    assert f"# np.sin(w) (test_derived_source.py:{loss.__code__.co_firstlineno + 1})" in gp.derive(loss, 1.0)
 
 
 def test_globals_can_be_replaced():
@@ -103,9 +109,9 @@ def test_kinks_that_cancel_raise(start):
         standalone(source)(np.zeros(3), TABLE)
 
 
-def test_an_ordinary_kink_gets_the_middle_slope():
-    source = gp.derive(lambda w: np.abs(w).sum() + np.maximum(w, 0).sum(), W)
-    assert standalone(source)(np.zeros(3)).tolist() == [0.5, 0.5, 0.5]
+def test_on_a_kink_relu_is_flat_and_others_take_the_middle_slope():
+    source = gp.derive(lambda w: np.abs(w[0]) + np.maximum(w[1], 0) + np.minimum(w[2], 0), W)
+    assert standalone(source)(np.zeros(3)).tolist() == [0, 0, 0.5]
 
 
 def test_an_argument_may_have_a_helpers_name():

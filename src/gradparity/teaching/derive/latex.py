@@ -6,24 +6,9 @@ import unicodedata
 from collections.abc import Mapping, Set
 
 GREEK = {
-    *("alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "kappa", "lambda", "mu", "nu", "xi", "pi"),
-    *(
-        "rho",
-        "sigma",
-        "tau",
-        "phi",
-        "chi",
-        "psi",
-        "omega",
-        "Gamma",
-        "Delta",
-        "Theta",
-        "Lambda",
-        "Sigma",
-        "Phi",
-        "Omega",
-    ),
-}
+    "alpha", "beta", "gamma", "delta", "epsilon", "eta", "theta", "kappa", "lambda", "mu", "nu", "xi", "pi", "rho",
+    "sigma", "tau", "phi", "chi", "psi", "omega", "Gamma", "Delta", "Theta", "Lambda", "Sigma", "Phi", "Omega",
+}  # fmt: skip
 SHORT = {"lam": "lambda", "lamda": "lambda", "lambda_": "lambda", "eps": "epsilon"}
 FUNCTIONS = {
     **{name: rf"\{name}" for name in ("exp", "log", "sin", "cos", "tan", "sinh", "cosh", "tanh", "max", "min")},
@@ -95,7 +80,15 @@ class _Typesetter:
             return symbol(tree.id), ATOM
         if isinstance(tree, ast.Constant) and type(tree.value) in (int, float):
             digits, _, exponent = repr(tree.value).removesuffix(".0").partition("e")
-            return (rf"{digits} \cdot 10^{{{int(exponent)}}}", PRODUCT) if exponent else (digits, ATOM)
+            if not exponent:
+                return digits, ATOM
+            power = f"10^{{{int(exponent)}}}"
+            return (power, SIGN) if digits == "1" else (rf"{digits} \cdot {power}", PRODUCT)
+        if isinstance(tree, ast.Tuple):
+            return rf"\left({', '.join(map(self.at, tree.elts))}\right)", ATOM
+        if isinstance(tree, ast.Slice):
+            bounds = ["" if bound is None else self.at(bound) for bound in (tree.lower, tree.upper, tree.step)]
+            return "{:}".join(bounds).removesuffix("{:}"), SUM
         if isinstance(tree, ast.UnaryOp) and isinstance(tree.op, ast.USub):
             return f"-{self.at(tree.operand, PRODUCT)}", SUM
         if isinstance(tree, ast.BinOp):
@@ -139,9 +132,7 @@ class _Typesetter:
         name, args = _called(tree), list(tree.args)
         options = {keyword.arg: keyword.value for keyword in tree.keywords}
         owner = tree.func.value if isinstance(tree.func, ast.Attribute) else None
-        if (owner is not None and ast.unparse(owner).partition(".")[0] not in ("np", "special", "scipy")) or isinstance(
-            owner, ast.Call
-        ):
+        if owner is not None and not re.fullmatch(r"(np|special|scipy)[.\w]*", ast.unparse(owner)):  # a method
             args.insert(0, owner)
         axis = rf"_{{\text{{axis {_plain(ast.unparse(options['axis']))}}}}}" if "axis" in options else ""
         if name == "sum":

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gradparity.checking.objective import Objective
 from gradparity.shared import trees
 from gradparity.shared.autodiff.program import Node
+from gradparity.shared.types import Tensor
 from gradparity.teaching.derive import copied
 from gradparity.teaching.derive.inputs import Inputs
 
@@ -22,7 +23,7 @@ class Written:
     scalars: Set[str]  # the variables that hold one number
 
     @property
-    def left_out(self) -> dict[str, object]:
+    def left_out(self) -> dict[str, Tensor]:
         """The loss's global arrays that the function takes by name, and that the module does not carry."""
         needed = names_used([self.function])
         return {

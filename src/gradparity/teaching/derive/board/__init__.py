@@ -1,1 +1,1 @@
-"""A gradient as one would write it on the board. It holds for arrays whose shapes fit together as the traced ones do."""
+"""The gradient of an ordinary loss, as one would write it on the board."""

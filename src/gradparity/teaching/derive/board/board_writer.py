@@ -14,6 +14,8 @@ from gradparity.shared.autodiff.operations.arithmetic import POWER, SQRT
 from gradparity.shared.autodiff.operations.reductions import MAX, MIN
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.shared.autodiff.splicing import filled
+from gradparity.shared.text import listed
+from gradparity.shared.tracing.facts import RANK, SHAPE
 from gradparity.teaching.derive import hidden_kinks, spelling
 from gradparity.teaching.derive.assumptions import Assumptions
 from gradparity.teaching.derive.board.backward_lines import BackwardLines
@@ -31,16 +33,25 @@ def on_the_board(objective: Objective, traced: Program) -> Written | None:
     """None if the trace took more for granted than shapes, or if its arguments are more than arrays and numbers."""
     assumptions = Assumptions(traced, objective)
     calls = [node for node in traced.nodes if node.op is CALL]
-    is_plain = not (assumptions.about or assumptions.notes or traced.read or np.ndim(traced.output.value))
+    facts = {fact for assumed in assumptions.about.values() for fact in assumed}
+    is_plain = facts <= {SHAPE, RANK} and not (assumptions.notes or traced.read or _has_one_row(traced))
     if not is_plain or len(traced.varying) > MOST_STEPS or not all(map(spelling.can_call, calls)):
         return None
     inputs = Inputs(objective, traced, frozen=())
     if not inputs.are_plain:
         return None
     board = _Board(objective, traced, inputs)
+    if not all(map(board.has_one_entry, assumptions.about)):
+        return None
     if len(board.dimensions.tested) > MOST_TESTED or hidden_kinks.at_zero(board.program):
         return None
     return board.written()
+
+
+def _has_one_row(traced: Program) -> bool:
+    """The board keeps a length of 1 as it is, and a gradient for just one row would be of little use."""
+    data = [node.value for node in traced.nodes if node.op is INPUT and node.name and not node.varies]
+    return {len(array) for array in data if np.ndim(array)} == {1}
 
 
 class _Board:
@@ -55,6 +66,12 @@ class _Board:
                 self.dimensions.of(part)
         self.forward = ForwardLines(traced, rewriter, inputs, self.dimensions)
         self._join_the_rows()
+
+    def has_one_entry(self, node: Node) -> bool:
+        """Whether the test of the shapes already fixes its shape, as it does for a cost that is squeezed."""
+        if node.op is CALL and node.args[0] in (np.squeeze, np.zeros_like):
+            return all(map(self.has_one_entry, find(node.args, Node)))
+        return node.active and set(self.dimensions.of(self.forward.current(node))) <= {1}
 
     def _places(self) -> dict[Letter, list[tuple[Node, int]]]:
         """Where each letter stands among the shapes that are tested."""
@@ -83,8 +100,13 @@ class _Board:
             if found and self.dimensions.knows(found[0]):
                 wishes[self.dimensions.of(found[0])[found[1]]] = wish
         sizes = [letter for letter, where in places.items() if any(node in self.program.params for node, _ in where)]
-        usual = dict.fromkeys(places, "n") | dict.fromkeys(sizes, "m") | dict.fromkeys(sizes[-1:], "k")
-        usual |= dict.fromkeys(sizes[:1], "d")
+        data = [node for node in self.dimensions.tested if not node.varies]
+        features = [
+            dim for node in data for dim in self.dimensions.of(node) if isinstance(dim, Letter) and dim in sizes
+        ]
+        usual = dict.fromkeys(places, "n") | dict.fromkeys(sizes, "m")
+        d = (features or sizes)[:1]
+        usual |= dict.fromkeys([letter for letter in sizes if letter not in d][-1:], "k") | dict.fromkeys(d, "d")
         ordered = sorted(places, key=lambda letter: letter in sizes)
         for node in self.forward.wishes.keys() & set(self.program.varying):
             self.forward.name(node)  # the user's own h or z comes first
@@ -101,7 +123,7 @@ class _Board:
             (early if node.op is INPUT else late)[self.forward.letters[letter]] = spelling.tidied(source)
         return early, late
 
-    def _unpacking(self, access: str, tree: object, leaves: Iterator[str], tests: list[str]) -> list[Line]:
+    def _unpacking(self, access: str, tree: object, leaves: Iterator[str]) -> list[Line]:
         parts = trees.branches(tree)
         if not parts:
             next(leaves)
@@ -112,19 +134,21 @@ class _Board:
             targets.append(
                 next(leaves) if is_leaf else self.inputs.names.fresh(key if isinstance(key, str) else "layer")
             )
-            inner += [] if is_leaf else self._unpacking(targets[-1], part, leaves, tests)
+            inner += [] if is_leaf else self._unpacking(targets[-1], part, leaves)
         if isinstance(tree, dict):
-            tests.append(f"list({access}) != {list(tree)}")
+            refusal = _refusal([f"list({access}) != {list(tree)}"], f"{access} with the keys {list(tree)}")
             access += ".values()"
+        else:
+            refusal = _refusal([f"len({access}) != {len(parts)}"], f"{access} of length {len(parts)}")
         target = ", ".join(targets) if len(targets) > 1 else f"({targets[0]},)"
-        return [Line("", f"{target} = {access}"), *inner]
+        return [refusal, Line("", f"{target} = {access}"), *inner]
 
-    def _opening(self) -> tuple[list[Line], list[str]]:
-        """The lines that the test of the shapes needs, and its conditions."""
+    def _opening(self) -> tuple[list[Line], dict[str, str]]:
+        """The lines that the test of the shapes needs, and the shape of each array that it tests."""
         leaves = iter(self.inputs.variables[node] for node in self.program.params)
-        lines, tests = [], []
+        lines = []
         for owner, tree in self.objective.layout.trees.items():
-            lines += self._unpacking(self.inputs.arguments[owner], tree, leaves, tests)
+            lines += self._unpacking(self.inputs.arguments[owner], tree, leaves)
         early, late = self._lettering()
         shapes = {}
         for node in self.dimensions.tested:
@@ -132,31 +156,53 @@ class _Board:
             shapes[spelling.tidied(self.forward.text(node))] = (
                 f"({', '.join(lengths)}{',' if len(lengths) == 1 else ''})"
             )
-        numbers = dict.fromkeys(self.forward.text(node) for node in self.given if not np.ndim(node.value))
-        tests = [f"np.ndim({number})" for number in numbers] + tests
-        if shapes:
-            arrays = f"({', '.join(shapes)}{',' if len(shapes) == 1 else ''})"
-            tests.insert(0, f"[type(a) is np.ndarray and a.shape for a in {arrays}] != [{', '.join(shapes.values())}]")
         defined = [
             [Line("", f"{', '.join(each)} = {', '.join(each.values())}")] if each else [] for each in (early, late)
         ]
         prepared, self.forward.lines = self.forward.lines, []
-        return [*lines, *defined[0], *prepared, *defined[1]], tests
+        return [*lines, *defined[0], *prepared, *defined[1]], shapes
+
+    def _shape_tests(self, shapes: dict[str, str]) -> dict[str, str]:
+        """Each condition for a refusal, and what is wanted instead."""
+        tests, wanted = [], []
+        if shapes:
+            arrays = f"({', '.join(shapes)}{',' if len(shapes) == 1 else ''})"
+            found = f"[type(a) is np.ndarray and a.dtype.kind != 'c' and a.shape for a in {arrays}]"
+            tests.append(f"{found} != [{', '.join(shapes.values())}]")
+            wanted.append("real NumPy arrays " + ", ".join(f"{array} {shape}" for array, shape in shapes.items()))
+        numbers = list(dict.fromkeys(self.forward.text(node) for node in self.given if not np.ndim(node.value)))
+        if numbers:
+            tests.append(" or ".join(f"np.asarray({number}).ndim" for number in numbers))
+            wanted.append(f"{'a number' if len(numbers) == 1 else 'numbers'} {listed(numbers, len(numbers))}")
+        return dict(zip(tests, wanted, strict=True))
+
+    def _unsigned_tests(self, complemented: set[str]) -> dict[str, str]:
+        """In unsigned integers the loss's own -y and 1 - y can wrap round, and the source has neither any more."""
+        tests = {}
+        for array in sorted(complemented):
+            test = spelling.tidied(f"({array}).dtype.kind == 'u' and np.any(({array}) > 1)")
+            tests[test] = f"{array} at most 1 if unsigned"
+        for array in sorted(self.forward.text(node) for node in self.forward.signed if np.ndim(node.value)):
+            tests[spelling.tidied(f"({array}).dtype.kind == 'u'")] = f"{spelling.tidied(array)} not unsigned"
+        return tests
 
     def written(self) -> Written:
-        opening, tests = self._opening()
+        opening, shapes = self._opening()
         backward = BackwardLines(self.program, self.forward)
         gradients = backward.gradients()
-        signed = [spelling.tidied(self.forward.text(node)) for node in self.forward.signed if np.ndim(node.value)]
-        tests += sorted(spelling.tidied(f"({array}).dtype.kind == 'u'") for array in signed)
-        what = "arrays of these shapes" if self.dimensions.tested else "single numbers"
-        opening.append(_refusal(tests, f"signed {what}" if signed else what))
+        early = self._shape_tests(shapes)
+        late: dict[str, str] = {}  # those that need a forward value
+        for test, wanted in self._unsigned_tests(backward.complemented).items():
+            is_early = names_used([test]) <= {"np", *shapes}
+            (early if is_early else late)[test] = wanted
+        opening.append(_refusal(list(early), ", and ".join(early.values())))
+        signs = [_refusal(list(late), ", and ".join(late.values()))] if late else []
         ending = [Line("", f"return {result_source(self.objective, self.inputs, gradients)}")]
         # An entry that the loss skips may be NaN, and a root's slope at 0 is infinite, even if the loss is smooth.
         if any(node.op.selects or node.op in (SQRT, POWER, MAX, MIN) for node in self.program.varying if node.active):
             tests = [f"np.isnan({name}).any()" for name in gradients.values()]
             ending.insert(0, _refusal(tests, "values at which the chain rule gives no NaN"))
-        lines = _tidied([*opening, *self.forward.lines, *backward.lines, *ending])
+        lines = _tidied([*opening, *self.forward.lines, *signs, *backward.lines, *ending])
         body = "\n".join(map(str, lines))
         signature = self.inputs.signature(names_used([body]) | names_used(list(self.inputs.default_sources.values())))
         scalars = self.forward.scalars | set(self.forward.letters.values())
@@ -167,9 +213,10 @@ class _Board:
 
 def _refusal(tests: list[str], what: str) -> Line:
     condition = " or ".join(tests)
-    if len(condition) > WIDTH + 10 and len(tests) > 1:
+    if len(condition) > WIDTH + 30 and len(tests) > 1:
         condition = "(" + "\n        or ".join([tests[0], " or ".join(tests[1:])]) + ")"
-    return Line("", f'if {condition}:\n    raise ValueError("This source holds only for {what}.")')
+    message = f"This source holds only for {what}."
+    return Line("", f"if {condition}:\n    raise ValueError({message!r})")
 
 
 def _tidied(lines: list[Line]) -> list[Line]:
@@ -178,6 +225,9 @@ def _tidied(lines: list[Line]) -> list[Line]:
         others = [other for other in lines if other is not line]
         if line.target and line.target not in names_used([other.source for other in others]):
             lines = others
+    for line in lines:
+        if line.target:
+            line.source = _without_double_transposes(line.source)
     for line in list(lines):
         if line.keep:
             continue
@@ -188,6 +238,16 @@ def _tidied(lines: list[Line]) -> list[Line]:
                 users[0].source = merged
                 lines = [other for other in lines if other is not line]
     return lines
+
+
+def _without_double_transposes(source: str) -> str:
+    class Drop(ast.NodeTransformer):
+        def visit_Attribute(self, outer: ast.Attribute) -> ast.AST:
+            self.generic_visit(outer)
+            inner = outer.value
+            return inner.value if isinstance(inner, ast.Attribute) and inner.attr == outer.attr == "T" else outer
+
+    return ast.unparse(Drop().visit(ast.parse(source, mode="eval")))
 
 
 def _count(source: str) -> Counter[str]:

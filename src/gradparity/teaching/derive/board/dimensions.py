@@ -10,7 +10,7 @@ import numpy as np
 
 from gradparity.shared.autodiff.operations import CALL, INPUT, fused
 from gradparity.shared.autodiff.operations.linear_algebra import INNER, MATMUL, MATVEC, VECMAT
-from gradparity.shared.autodiff.operations.moving import CAST, INDEX, PERMUTE, RESHAPE, TRANSPOSE
+from gradparity.shared.autodiff.operations.moving import ASSIGN, CAST, INDEX, PERMUTE, RESHAPE, TRANSPOSE
 from gradparity.shared.autodiff.program import Node, find
 from gradparity.teaching.derive.board.known_forms import PICK
 
@@ -32,9 +32,9 @@ class Dimensions:
         self._of: dict[Node, Dims] = {}
         self._same_as: dict[Letter, Dim] = {}
 
-    def of(self, arg: object) -> Dims:
+    def of(self, arg: Any) -> Dims:
         if type(arg) is not Node:
-            return np.shape(arg)  # type: ignore[arg-type]
+            return tuple(np.shape(arg))
         if arg not in self._of:
             found = self._by_rule(arg) if np.ndim(arg.value) or arg.active else ()
             self._of[arg] = self._lettered(arg) if found is None else found
@@ -56,7 +56,7 @@ class Dimensions:
             self._same_as[a] = b
 
     def _lettered(self, node: Node) -> Dims:
-        shape = np.shape(node.value)
+        shape = tuple(np.shape(node.value))
         if not shape or (node.op is INPUT and node.name is None):
             return shape
         self.tested.append(node)
@@ -68,7 +68,7 @@ class Dimensions:
             return self._broadcast([self.of(arg) for arg in args])
         if op is CALL and isinstance(args[0], np.ufunc) and args[0].signature is None and not args[2]:
             return self._broadcast([self.of(arg) for arg in args[1]])
-        if op in (CAST, fused.SOFTMAX, fused.LOG_SOFTMAX):
+        if op in (CAST, fused.SOFTMAX, fused.LOG_SOFTMAX) or writes_a_number(node):
             return self.of(args[0])
         if op in PRODUCTS:
             x, y = self.of(args[0]), self.of(args[1])
@@ -87,6 +87,8 @@ class Dimensions:
             return self.of(args[1]) + self.of(args[0])[1:]
         if op is INDEX and isinstance(args[0].value, np.ndarray):
             return self._sliced(args[0], args[1] if type(args[1]) is tuple else (args[1],))
+        if op is RESHAPE and np.size(node.value) == 1 and set(self.of(args[0])) <= {1}:
+            return (1,) * np.ndim(node.value)
         if op is RESHAPE and not find(args[1], Node) and set(args[1]) <= {1, -1}:
             long = [dim for dim in self.of(args[0]) if dim != 1] or [1]
             return tuple(1 if length == 1 else long[0] for length in args[1]) if len(long) == 1 else None
@@ -121,6 +123,11 @@ class Dimensions:
         if node.op is INDEX:
             return (array, axis) if function is np.shape else None
         return (array, 0) if function is len or (function is np.size and np.ndim(array.value) == 1) else None
+
+
+def writes_a_number(node: Node) -> bool:
+    """Such as margins[rows, y] = 0."""
+    return node.op is ASSIGN and node.active and isinstance(node.args[1], int | float)
 
 
 def joined(shapes: list[Dims]) -> Dims:

@@ -10,8 +10,8 @@ import numpy as np
 from gradparity.shared.autodiff.idioms import is_number, is_step
 from gradparity.shared.autodiff.operations import CALL, INPUT, fused
 from gradparity.shared.autodiff.operations.arithmetic import ADD, DIVIDE, MULTIPLY, NEGATIVE, SUBTRACT
-from gradparity.shared.autodiff.operations.moving import ASSIGN
-from gradparity.shared.autodiff.operations.smooth import EXP, EXPIT, TANH
+from gradparity.shared.autodiff.operations.moving import ASSIGN, TRANSPOSE
+from gradparity.shared.autodiff.operations.smooth import EXPIT, TANH
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.shared.autodiff.rewriting import Rewriter
 from gradparity.teaching.derive import spelling
@@ -48,10 +48,13 @@ class ForwardLines:
             if wish:
                 self.wishes[self.current(node)] = wish
         self._uses = Counter(parent for node in steps for parent in find(node.args, Node))
-        self._added_to = {part for node in rewriter.made if node.op.signs for part in find(node.args, Node)}
+        self._given_a_bias = {
+            self.current(part)
+            for node in steps
+            if node.op is ADD and np.ndim(node.value)
+            for part in find(node.args, Node)
+        }
         self.signed: set[Node] = set()  # data whose minus sign has been moved, which is wrong for unsigned integers
-        # Unlike expit it warns of overflow, but it is quicker, and the user's own loss has it.
-        self._has_plain_sigmoid = any(node.op is EXP for node in steps) and any(node.op is DIVIDE for node in steps)
 
     def current(self, node: Node) -> Node:
         return self.rewriter.new.get(node, node)
@@ -82,18 +85,23 @@ class ForwardLines:
 
     def _written(self, node: Node) -> str:
         base = node.args[0]
-        if node.op is ASSIGN and not node.varies and base.op is CALL and base.args[0] in (np.zeros, np.ones):
+        if node.op is ASSIGN and type(base) is Node:
             parts = spelling.operands(replace(node, args=(0, *node.args[1:])), self.text)
-            self.lines.append(Line(self.name(node), spelling.expression(base, self.text)))
+            is_new = base.op is CALL and base.args[0] in (np.zeros, np.ones)
+            start = spelling.expression(base, self.text) if is_new else spelling.tidied(f"np.array({self.text(base)})")
+            self.lines.append(Line(self.name(node), start))
             target = spelling.tidied(f"{self.name(node)}[{parts['index']}]")
             self.lines.append(Line("", f"{target} = {spelling.tidied(parts['y'])}"))
             return self.name(node)
-        if node.op is EXPIT and self._has_plain_sigmoid:
-            source = spelling.tidied(f"1 / (1 + np.exp(-({self.text(base)})))")
+        if node.op is EXPIT:  # quicker than special.expit, and right even where exp overflows
+            exponent = self.text(base.args[0]) if is_step(base, NEGATIVE) else f"-({self.text(base)})"
+            source = spelling.tidied(f"1 / (1 + np.exp({exponent}))")
         else:
             source = spelling.expression(node, self.text)
         is_small = not isinstance(node.value, np.ndarray) or node.op.elementwise or self._uses[node] < 2
         if not node.varies and node not in self.wishes and is_small and not is_one_hot(node):
+            return f"({source})"
+        if node.op is TRANSPOSE and node not in self.wishes:  # it costs nothing, however often it is written
             return f"({source})"
         is_landmark = node in self.wishes or node.op in (fused.SOFTMAX, EXPIT) or is_one_hot(node)
         self.lines.append(Line(self.name(node), source, keep=is_landmark))
@@ -107,14 +115,15 @@ class ForwardLines:
         complement = None
         if node.op is SUBTRACT and not node.varies and is_number(node.args[0], 1):
             complement = self.factor(node.args[1])
-        return Factor(spelling.tidied(self.text(node)), dims, node.active, totals_one, complement)
+        is_python = type(node.value) in (int, float) or (node.op is INPUT and not dims)
+        return Factor(spelling.tidied(self.text(node)), dims, node.active, totals_one, complement, is_python)
 
     def term(self, arg: object) -> Term:
         """With a product of plain numbers taken apart, so that the 2 of 1 / (2 * n) can cancel."""
         if type(arg) is not Node:
             if isinstance(arg, int | float | np.number) and math.isfinite(arg) and arg:
                 return Term(Fraction(repr(float(arg))))
-            return term(Factor(spelling.literal(arg), (), is_float=False))
+            return term(Factor(spelling.literal(arg), (), is_float=False, is_python=True))
         if not arg.varies and arg not in self.wishes:
             if arg.op is NEGATIVE:
                 self.signed.add(arg.args[0])
@@ -126,7 +135,7 @@ class ForwardLines:
 
     def _noun(self, node: Node) -> str:
         is_layer = node.op is ADD and any(is_step(arg, product) for arg in node.args for product in PRODUCTS)
-        if is_layer or (node.op in PRODUCTS and np.ndim(node.value) and node not in self._added_to):
+        if is_layer or (node.op in PRODUCTS and np.ndim(node.value) and node not in self._given_a_bias):
             return "z"
         if is_one_hot(node):
             return "onehot"

@@ -6,15 +6,18 @@
 The slope of logsumexp is the softmax, and that of softplus is the sigmoid.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from gradparity.shared.autodiff import idioms
 from gradparity.shared.autodiff.idioms import is_number, is_step, labels_of
 from gradparity.shared.autodiff.operations import CALL, Operation, fused
 from gradparity.shared.autodiff.operations.arithmetic import MULTIPLY, NEGATIVE, SQUARE, SUBTRACT
-from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
+from gradparity.shared.autodiff.operations.linear_algebra import MATMUL
+from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX, TRANSPOSE
 from gradparity.shared.autodiff.operations.piecewise import ABS
-from gradparity.shared.autodiff.operations.reductions import LOGSUMEXP
+from gradparity.shared.autodiff.operations.reductions import LOGSUMEXP, SUM
 from gradparity.shared.autodiff.operations.smooth import EXPIT, LOG, LOG1P
 from gradparity.shared.autodiff.program import Node, Program
 from gradparity.shared.autodiff.rewriting import Rewriter
@@ -23,7 +26,23 @@ PICK = Operation("pick", "x, labels", "x[np.arange(len(labels)), labels]", ("g[:
 
 
 def rewriter_for(program: Program) -> Rewriter:
-    return Rewriter(program, [*idioms.MATHEMATICS, _square, _log_of_a_sigmoid, _softplus_of_minus, _taken_apart])
+    own = [_row_times_column, _square, _log_of_a_sigmoid, _softplus_of_minus, _taken_apart]
+    return Rewriter(program, [*idioms.MATHEMATICS, *own])
+
+
+def _row_times_column(node: Node, new: Rewriter) -> Node | None:
+    """a.T @ b for two columns, and a @ b.T for two rows, are the sum of a * b."""
+    if node.op is not MATMUL or np.shape(node.value) != (1, 1) or any(type(arg) is not Node for arg in node.args):
+        return None
+    for turned, other in idioms.either_way(node):
+        is_negated = turned.op is NEGATIVE and not turned.varies
+        transposed = turned.args[0] if is_negated else turned
+        if transposed.op is TRANSPOSE:
+            a = transposed.args[0]
+            if is_negated:  # -y.T
+                a = replace(turned, args=(a,), value=turned.value.T)
+            return new.make(SUM, new.make(MULTIPLY, a, other), None, True)
+    return None
 
 
 def _square(node: Node, new: Rewriter) -> Node | None:

@@ -20,6 +20,11 @@ class Factor:
     is_float: bool  # surely: data may be unsigned or true and false, on which a minus sign goes wrong
     totals_one: int | None = None  # the axis along which it adds up to 1, as probabilities do
     complement: "Factor | None" = None  # y, if this is 1 - y
+    is_python: bool = False  # a length or a number of Python's own, which never wraps round as NumPy's integers do
+
+    @property
+    def may_wrap(self) -> bool:
+        return not (self.is_float or self.is_python)
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ class Term:
         """Equal for terms that differ only in their number."""
         return frozenset(Counter(self.above).items()), frozenset(Counter(self.below).items())
 
-    def text(self) -> str:
+    def text(self, in_floats: bool = False) -> str:
         # Floats go before other arrays, so that no product is taken in small integers.
         above = sorted(self.above, key=lambda factor: (bool(factor.dims), not factor.is_float))
         first = next((factor for factor in above if factor.dims), None)
@@ -75,16 +80,21 @@ class Term:
             parts[above.index(first)], number = _turned(first.text), -number
         top, bottom = _as_written(abs(number))
         is_plain = number > 0 and top == "1" and len(parts) == 1
-        if first is not None and not first.is_float and not is_plain:
+        may_wrap = any(factor.may_wrap for factor in above if factor is first or not factor.dims)
+        if in_floats or (may_wrap and not is_plain):
             top = repr(float(top))
         if top != "1" or not parts:
             parts.insert(0, top)
         under = [factor.text for factor in self.below if not factor.dims] + ([bottom] if bottom != "1" else [])
-        source = " * ".join(f"({part})" for part in parts)
+        if len(under) > 1 and any(factor.may_wrap for factor in self.below if not factor.dims):
+            under = [*under[:-1], f"{bottom}.0"] if bottom != "1" else [*under, "1.0"]
+        divisor = " / (" + " * ".join(f"({part})" for part in reversed(under)) + ")" if under else ""
+        parts = [f"({part})" for part in parts]
+        if first is not None and top != "1":  # 2 / n * r goes through the array once, and 2 * r / n twice
+            parts[0], divisor = parts[0] + divisor, ""
+        source = " * ".join(parts)
         source += "".join(f" / ({factor.text})" for factor in self.below if factor.dims)
-        if under:
-            source += " / (" + " * ".join(f"({part})" for part in reversed(under)) + ")"
-        return tidied(f"-{source}" if number < 0 else source)
+        return tidied(f"{'-' if number < 0 else ''}{source}{divisor}")
 
 
 def term(*factors: Factor) -> Term:
@@ -134,7 +144,13 @@ def simplified(terms: Iterable[Term]) -> list[Term]:
 
 
 def added(terms: list[Term]) -> Term:
-    """One term for their sum, with a shared number such as 1 / n outside the brackets."""
+    """One term for their sum, with what they share, such as 1 / n, outside the brackets."""
+    shared = Counter(factor for factor in terms[0].above if factor.dims)
+    for each in terms:
+        shared &= Counter(each.above)
+    if shared and len(terms) > 1:
+        rests = [replace(each, above=tuple((Counter(each.above) - shared).elements())) for each in terms]
+        return added(rests) * term(*shared.elements())
     groups: dict[object, list[Term]] = defaultdict(list)
     for each in terms:
         scalar, _ = each.split()
@@ -151,8 +167,8 @@ def _sum(terms: list[Term]) -> Term:
     if len(terms) == 1:
         return terms[0]
     first, *others = sorted(terms, key=lambda each: (each.number < 0, not _has_floats(each)))
-    is_safe = _has_floats(first) or _has_floats(others[0]) or first.below or not first.dims
-    source = first.text() if is_safe else f"1.0 * ({first.text()})"
+    has_data = any(factor.dims or factor.may_wrap for each in terms for factor in each.above)
+    source = first.text(in_floats=has_data and not (_has_floats(first) or _has_floats(others[0]) or first.below))
     for each in others:
         source += f" - ({each.times(-1).text()})" if each.number < 0 else f" + ({each.text()})"
     return term(Factor(tidied(source), joined([each.dims for each in terms]), is_float=True))
