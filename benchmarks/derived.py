@@ -5,17 +5,35 @@ python -m gradparity.benchmarks.derived
 
 import inspect
 import statistics
+import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gradparity.benchmarks.cases import textbook
+from gradparity.benchmarks.cases import spellings
 from gradparity.benchmarks.harness.timing import Task, repeated, seconds
-from gradparity.teaching.derive.derivation import derive
+from gradparity.shared.types import Function
 
 SIZES = ((100, 5), (100_000, 20))  # rows and features
 BURST = 0.005  # seconds of calls that are timed as one
+
+
+def derived_source(loss: Function, by_hand: Function) -> str:
+    """What the command prints, from a trace on a few rows."""
+    script = (
+        f"from {spellings.__name__} import arguments, {by_hand.__name__}, {loss.__name__} as loss\n"
+        f"{', '.join(inspect.signature(loss).parameters)} = arguments({by_hand.__name__}, 7, 4)\n"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.py")
+        path.write_text(script, "utf-8")
+        command = [sys.executable, "-m", "gradparity", "derive", str(path), "--loss", "loss"]
+        return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def length(source: str) -> int:
@@ -34,11 +52,13 @@ def main(sizes: Sequence[tuple[int, int]] = SIZES, rounds: int = 51) -> None:
     # Once it has freed a block this large, glibc keeps its pages. Otherwise page faults fall on either side by chance.
     np.ones(4_000_000)
     print(f"{'loss':<26}{'lines':>8}", *(f"{f'{rows} x {features}':>12}" for rows, features in sizes))
-    for loss, by_hand in textbook.SPELLINGS.items():
-        source = derive(loss, *textbook.arguments(by_hand, 7, 4))
-        gradient, ratios = source.function, []
+    for loss, by_hand in spellings.SPELLINGS.items():
+        source = derived_source(loss, by_hand)
+        scope: dict[str, Any] = {}
+        exec(source, scope)
+        gradient, ratios = scope["gradient"], []
         for size in sizes:
-            args = textbook.arguments(by_hand, *size)
+            args = spellings.arguments(by_hand, *size)
             for got, expected in zip(gradient(*args), by_hand(*args), strict=True):
                 np.testing.assert_allclose(got, expected, rtol=1e-9, atol=1e-12)
             ratios.append(time_ratio(partial(gradient, *args), partial(by_hand, *args), rounds))

@@ -124,7 +124,7 @@ def test_reading_is_timed_on_a_table_that_is_read_whole(monkeypatch, capsys):
 
 
 def test_derived_source_is_measured_beside_the_hand_written(monkeypatch, capsys):
-    monkeypatch.setattr(derived.textbook, "SPELLINGS", {derived.textbook.linear_by_mean: derived.textbook.linear})
+    monkeypatch.setattr(derived.spellings, "SPELLINGS", {derived.spellings.linear_by_mean: derived.spellings.linear})
     derived.main([(4, 2)], rounds=1)
     assert re.search(r"linear_by_mean +8 / 5 +[\d.]+x", capsys.readouterr().out)
 

@@ -8,7 +8,7 @@ from latex2mathml.converter import convert
 from scipy import special
 
 import gradparity as gp
-from gradparity.benchmarks.cases import textbook
+from gradparity.benchmarks.cases import spellings
 from gradparity.benchmarks.derived import length
 from tests.support import models
 from tests.support.derived import assert_true_gradient, standalone
@@ -21,13 +21,13 @@ def lines_of(source):
     return [line.strip() for line in source.splitlines() if line.strip()]
 
 
-@pytest.mark.parametrize(("loss", "by_hand"), textbook.SPELLINGS.items(), ids=lambda f: f.__name__)
+@pytest.mark.parametrize(("loss", "by_hand"), spellings.SPELLINGS.items(), ids=lambda f: f.__name__)
 def test_every_spelling_is_short_and_right_at_other_sizes(loss, by_hand):
-    source = gp.derive(loss, *textbook.arguments(by_hand, 7, 4))
+    source = gp.derive(loss, *spellings.arguments(by_hand, 7, 4))
     assert length(source) <= 2 * length(inspect.getsource(by_hand))
     assert (source.count("def "), ".max(" in source, source.notes) == (1, False, [])
     for rows, features in ((1, 1), (3, 3), (20, 5)):
-        args = textbook.arguments(by_hand, rows, features, seed=1)
+        args = spellings.arguments(by_hand, rows, features, seed=1)
         for got, expected in zip(standalone(source)(*args), by_hand(*args), strict=True):
             np.testing.assert_allclose(got, expected, rtol=1e-11, atol=1e-14, strict=True)
     with pytest.raises(ValueError, match="holds only for"):
@@ -36,7 +36,7 @@ def test_every_spelling_is_short_and_right_at_other_sizes(loss, by_hand):
 
 
 def test_softmax_regression_ends_as_in_a_textbook():
-    source = gp.derive(textbook.softmax_by_picking, *textbook.arguments(textbook.softmax, 7, 4))
+    source = gp.derive(spellings.softmax_by_picking, *spellings.arguments(spellings.softmax, 7, 4))
     assert lines_of(source)[-4:] == ["dz = (p - onehot) / n", "dW = X.T @ dz", "db = dz.sum(axis=0)", "return dW, db"]
     assert r"\frac{\partial L}{\partial z} &= \frac{p - \mathrm{onehot}}{n}" in source.latex
     assert r"\frac{\partial L}{\partial W} &= {X}^\top \, \frac{\partial L}{\partial z}" in source._repr_markdown_()

@@ -9,9 +9,10 @@ import numpy as np
 
 from gradparity.checking.objective import Objective
 from gradparity.shared import trees
-from gradparity.shared.autodiff.operations import CALL, INPUT
+from gradparity.shared.autodiff.operations import CALL, INPUT, Operation, fused
 from gradparity.shared.autodiff.operations.arithmetic import POWER, SQRT
-from gradparity.shared.autodiff.operations.reductions import MAX, MIN
+from gradparity.shared.autodiff.operations.moving import CAST, RESHAPE, TRANSPOSE
+from gradparity.shared.autodiff.operations.reductions import LOGSUMEXP, MEAN, SUM
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.shared.autodiff.splicing import filled
 from gradparity.shared.text import listed
@@ -19,14 +20,15 @@ from gradparity.shared.tracing.facts import RANK, SHAPE
 from gradparity.teaching.derive import hidden_kinks, spelling
 from gradparity.teaching.derive.assumptions import Assumptions
 from gradparity.teaching.derive.board.backward_lines import BackwardLines
-from gradparity.teaching.derive.board.dimensions import Dimensions, Letter
+from gradparity.teaching.derive.board.dimensions import PRODUCTS, Dimensions, Letter
 from gradparity.teaching.derive.board.forward_lines import ForwardLines, Line
-from gradparity.teaching.derive.board.known_forms import rewriter_for
+from gradparity.teaching.derive.board.known_forms import PICK, rewriter_for
 from gradparity.teaching.derive.inputs import Inputs
 from gradparity.teaching.derive.written import Written, names_used, result_source
 
 MOST_STEPS, MOST_TESTED = 150, 16  # more would not fit on a board
 WIDTH = 100  # of a line, past which nothing more is written into it
+HARMLESS = (*PRODUCTS, SUM, MEAN, LOGSUMEXP, fused.SOFTMAX, fused.LOG_SOFTMAX, PICK, CAST, RESHAPE, TRANSPOSE)
 
 
 def on_the_board(objective: Objective, traced: Program) -> Written | None:
@@ -198,8 +200,7 @@ class _Board:
         opening.append(_refusal(list(early), ", and ".join(early.values())))
         signs = [_refusal(list(late), ", and ".join(late.values()))] if late else []
         ending = [Line("", f"return {result_source(self.objective, self.inputs, gradients)}")]
-        # An entry that the loss skips may be NaN, and a root's slope at 0 is infinite, even if the loss is smooth.
-        if any(node.op.selects or node.op in (SQRT, POWER, MAX, MIN) for node in self.program.varying if node.active):
+        if any(_may_give_nan(node.op) for node in self.program.varying if node.active):
             tests = [f"np.isnan({name}).any()" for name in gradients.values()]
             ending.insert(0, _refusal(tests, "values at which the chain rule gives no NaN"))
         lines = _tidied([*opening, *self.forward.lines, *signs, *backward.lines, *ending])
@@ -209,6 +210,13 @@ class _Board:
         scalars |= {name for name, of in backward.adjoints.items() if of in scalars}
         function = f"def gradient({signature}):\n{textwrap.indent(body, '    ')}"
         return Written(self.objective, self.inputs, function, [], backward.adjoints, scalars)
+
+
+def _may_give_nan(op: Operation) -> bool:
+    """Even where the loss is smooth: from a skipped entry that is NaN, a root at 0, or a repeated eigenvalue."""
+    if op.elementwise:
+        return op.selects or op in (SQRT, POWER)
+    return op not in HARMLESS
 
 
 def _refusal(tests: list[str], what: str) -> Line:
