@@ -20,7 +20,7 @@ import numpy as np
 
 from gradparity.benchmarks.cases.gradient_cases import CASES
 from gradparity.benchmarks.peers.checkers import EVERY_ENTRY, ONE_DIRECTION, PEERS, Peer
-from gradparity.benchmarks.targets import _peak_bytes, fresh
+from gradparity.benchmarks.targets import fresh, peak_bytes
 from gradparity.checking.check import check
 from gradparity.shared.types import Array, Function, Tensor
 from gradparity.usercode.layout import Layout
@@ -221,7 +221,7 @@ def _measured(count: int, size: int, traceable: bool, slip: str) -> tuple[float,
     start = time.perf_counter()
     if check(counted, grad, params, fix=False).verdict != ("correct" if slip == "none" else "wrong"):
         raise RuntimeError("The verdict is not the right one, so its cost means nothing.")
-    return time.perf_counter() - start, next(calls), _peak_bytes()
+    return time.perf_counter() - start, next(calls), peak_bytes()
 
 
 def calls(count: int = 20) -> None:

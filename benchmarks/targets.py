@@ -67,7 +67,7 @@ def default_mode(fits: Sequence[tuple[Size, int]] = FIRST_FITS) -> None:
             print(f"{backend} {size} {steps} steps: {default:.2f} s, {default / times[best]:.2f}x {best}", flush=True)
 
 
-def _peak_bytes() -> int:
+def peak_bytes() -> int:
     if sys.platform == "linux":  # where ru_maxrss starts from the parent's peak
         status = Path("/proc/self/status").read_text()
         return 1024 * int(status.partition("VmHWM:")[2].split()[0])
@@ -78,11 +78,11 @@ def _peak_bytes() -> int:
 
 def _step_and_peak(backend: str, rows: int, features: int, classes: int) -> tuple[float, float]:
     registry.get_trainer(backend, Workload("softmax", 5000, features, classes).problem()).fit(SGD(0.01), 1)
-    before, rng = _peak_bytes(), np.random.default_rng(0)
+    before, rng = peak_bytes(), np.random.default_rng(0)
     X, y = rng.standard_normal((rows, features)), rng.integers(classes, size=rows)
     trainer = registry.get_trainer(backend, Problem("softmax", X, y))
     step = min(seconds(trainer.fit, SGD(0.01), 10) for _ in range(3)) / 10
-    return step, (_peak_bytes() - before) / (X.nbytes + y.nbytes)
+    return step, (peak_bytes() - before) / (X.nbytes + y.nbytes)
 
 
 def scaling(rows: int = 200_000, features: int = 20, classes: int = 5) -> None:
