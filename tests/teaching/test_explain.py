@@ -128,3 +128,8 @@ def test_a_layers_own_slopes_stand_beside_the_true_ones():
     found = gp.explain(lambda x: np.tanh(x), lambda x, dout: dout * (1 - np.tanh(x) ** 2), y, backends=[])
     true, yours = found.steps[-1].gives
     assert (yours.name, yours.by["NumPy"].rows) == ("your dx", true.by["NumPy"].rows)
+
+
+def test_a_spelling_that_overflows_is_not_shown_as_one_that_would_not():
+    found = gp.explain(lambda w: w[0] ** 2 if np.log(np.exp(w).sum()) > 0 else w[1], np.array([900.0, 1]), backends=[])
+    assert formulas(found)[0] == "exp = np.exp(w)"

@@ -112,6 +112,8 @@ def _idioms(program: Program, users: dict[Node, list[Node | None]]) -> list[Grou
         known = new.args[0] if new.op is NEGATIVE and new.active else new
         if node in taken or known.op not in KNOWN or known.op is node.op:
             continue
+        if not np.isfinite(node.value).all():  # the user's spelling may overflow where the known one would not
+            continue
         # The rewriter makes one node of equal ones, so several may stand for the idiom's argument.
         alike = olds[known.args[0]] | {known.args[0]}
         behind = ancestors([node], lambda each, alike=alike: each.varies and each not in alike)  # type: ignore[misc]
