@@ -10,7 +10,7 @@ import numpy as np
 
 from gradparity.backends import bridges
 from gradparity.checking.repair.gauge import Gauge, failing, zero_along
-from gradparity.checking.repair.quantities import SAME, VALUE, Series, Truths, ratio, variable
+from gradparity.checking.repair.quantities import SAME, VALUE, Series, Truths, is_the_same, ratio, variable
 from gradparity.checking.repair.source import Spot
 from gradparity.checking.repair.workshop import Workshop
 from gradparity.checking.subject import Given
@@ -70,8 +70,7 @@ class Suspect:
         for time, seen, quantity, true in zip(
             self.times, self.seen, self.remedy.quantities, self.remedy.arrays, strict=True
         ):
-            true = self.remedy.factor * true
-            if quantity is not None and not np.abs(seen - true).max(initial=0) <= SAME * np.abs(true).max(initial=0):
+            if quantity is not None and not is_the_same(seen, self.remedy.factor * true):
                 return time
         return self.times[-1]
 

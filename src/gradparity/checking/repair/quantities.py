@@ -166,6 +166,12 @@ class Truths:
         return min(found, key=lambda series: series.rank, default=None)
 
 
+def is_the_same(seen: Array, true: Array) -> bool:
+    if np.size(seen) != np.size(true):
+        return False
+    return bool(np.abs(np.ravel(seen) - np.ravel(true)).max(initial=0) <= SAME * np.abs(true).max(initial=0))
+
+
 def ratio(a: Array, b: Array) -> float | None:
     """The c for which a = c * b, if there is one."""
     a, b = np.asarray(a, float).ravel(), np.asarray(b, float).ravel()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from gradparity.checking.repair.locating import Suspect
-from gradparity.checking.repair.quantities import LOCAL, SAME, SHARE, VALUE, Quantity, Truths
+from gradparity.checking.repair.quantities import LOCAL, SAME, SHARE, VALUE, Quantity, Truths, is_the_same, ratio
 from gradparity.shared.autodiff.program import Node, ancestors
 from gradparity.shared.types import Array
 
@@ -19,7 +19,7 @@ def steps_at_fault(suspect: Suspect | None, others: Iterable[Suspect]) -> tuple[
     remedy, truths, found = suspect.remedy, suspect.truths, set[Node]()
     feeding = [other for other in others if suspect.spot in other.feeds]
     for time, seen, quantity, true in zip(suspect.times, suspect.seen, remedy.quantities, remedy.arrays, strict=True):
-        if quantity is None or _is_the_same(seen, remedy.factor * true):
+        if quantity is None or is_the_same(seen, remedy.factor * true):
             continue
         if quantity.kind == VALUE:
             found.add(quantity.node)
@@ -37,18 +37,18 @@ def _covered(quantity: Quantity, given: Array, held: list[Array], truths: Truths
     """One statement may go back through many steps: all from the last slope that the code `held` rightly."""
     error = np.ravel(given) - np.ravel(quantity.array)
     shares = [quantity] if quantity.kind == SHARE else truths.shares[quantity.node]
-    shares = [share for share in shares if _is_a_multiple(error, share.array)] or shares
+    shares = [share for share in shares if ratio(error, share.array) is not None] or shares
     covered, waiting = set[Node](), [share.other for share in shares]
     while waiting:
         node = waiting.pop()
         if node is not None and node not in covered:
             covered.add(node)
-            if not any(_is_the_same(each, truths.adjoints[node]) for each in held):
+            if not any(is_the_same(each, truths.adjoints[node]) for each in held):
                 waiting += [share.other for share in truths.shares[node]]
     # Among them may be an activation. A constant factor could come from anywhere, but a function of its input cannot.
     entrywise = covered & _formula(quantity.node, truths)
     formula = [node for node in truths.program.varying if node in entrywise]
-    if formula and given.size == formula[-1].value.size and not _is_a_multiple(error, quantity.array):
+    if formula and given.size == formula[-1].value.size and ratio(error, quantity.array) is None:
         is_the_only_way = all(share.other in formula for share in truths.shares[quantity.node])
         if is_the_only_way and _is_a_function_of(quantity.node.value, given, truths.adjoints[formula[-1]]):
             return set(formula)
@@ -58,20 +58,6 @@ def _covered(quantity: Quantity, given: Array, held: list[Array], truths: Truths
 def _formula(root: Node | None, truths: Truths) -> set[Node]:
     """The steps that work on `root` entry by entry."""
     return {node for node, (start, _) in truths.local.items() if start is root}
-
-
-def _is_the_same(seen: Array, true: Array) -> bool:
-    if np.size(seen) != np.size(true):
-        return False
-    return bool(np.abs(np.ravel(seen) - np.ravel(true)).max(initial=0) <= SAME * np.abs(true).max(initial=0))
-
-
-def _is_a_multiple(error: Array, share: Array) -> bool:
-    """As when this one share is missing, or has a wrong factor."""
-    error, share = np.ravel(error), np.ravel(share)
-    if error.size != share.size or not share.any():
-        return False
-    return bool(np.linalg.norm(error - share * (error @ share) / (share @ share)) <= SAME * np.linalg.norm(error))
 
 
 def _is_a_function_of(x: Array, given: Array, arriving: Array) -> bool:

@@ -202,13 +202,13 @@ def _without_helpers(rule: str, node: Node) -> str:
     return re.sub(r"spread\((g|out), x, axis\)", lambda match: template.format(match[1]), rule)
 
 
-def tangent(node: Node, label: Spell) -> str:
-    """The statement that gives the node's tangent, with t_x for that of x. Nothing, if it joins a list."""
+def tangent(node: Node, label: Spell, out: str) -> str:
+    """The expression for the node's tangent, with t_x for that of x. Nothing, if it joins a list."""
     names, parts = operands(node, lambda part: f"({label(part)})"), []
     for arg, rule in zip(node.args, node.op.tangent_sources, strict=False):
         if type(arg) is Node and arg.active:
-            parts.append(f"({backward(_without_helpers(rule, node), names, f't_{label(arg)}', label(node))})")
-    return f"t_{label(node)} = {tidied(' + '.join(parts))}" if parts else ""
+            parts.append(f"({backward(_without_helpers(rule, node), names, f't_{label(arg)}', out)})")
+    return tidied(" + ".join(parts)) if parts else ""
 
 
 def off_kink(node: Node, spell: Spell) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from gradparity.shared.autodiff.operations import INPUT
+from gradparity.shared.autodiff.operations import CALL, INPUT
 from gradparity.shared.autodiff.operations.moving import ASSIGN, INDEX
 from gradparity.shared.autodiff.program import Node, Program, find
 from gradparity.teaching.derive import spelling
@@ -73,7 +73,7 @@ class Labels:
         return f"({self(node)})"
 
     def _can_spell(self, node: Node) -> bool:
-        return node.op.name != "call" or spelling.can_call(node)
+        return node.op is not CALL or spelling.can_call(node)
 
 
 def _wishes(program: Program, groups: list[Group], given: dict[Node, str]) -> dict[Node, str]:

@@ -199,7 +199,7 @@ def _explain(
             )
         blamed = _blamed(program, report) if report is not None else []
         program = what_matters(program)
-        walk, seen = Walk.of(program), Witnessed(program)
+        walk, seen = Walk(program), Witnessed(program)
         seen.ask(frameworks, walk.label)
         if any(program.kinks(seen.values[NUMPY])):
             notes.append("This point is on a kink, where each framework follows its own convention.")

@@ -24,24 +24,20 @@ ByOracle = Mapping[str, Values]  # NumPy comes first
 
 
 class Walk:
-    def __init__(self, program: Program, groups: list[Group], label: Labels) -> None:
-        self.program, self.groups, self.label = program, groups, label
+    def __init__(self, program: Program) -> None:
+        self.program, self.groups = program, grouped(program)
+        self.label = Labels(program, self.groups)
         self.boxes: list[Box] = []
         self.box_of: dict[Node, Box] = {}
         self._tested = tests(program)
         for node in program.params:
             self._input_box(node)
-        for group in groups:
+        for group in self.groups:
             sources = [self.box_of.get(node) or self._input_box(node) for node in self._operands(group)]
             about = f"{self._what(group)} · {shape_text(np.shape(group.last.value))}"
             box = Box(len(self.boxes), self._name(group), about, False, group.last.active, list(dict.fromkeys(sources)))
             self.boxes.append(box)
             self.box_of |= dict.fromkeys(group.nodes, box)
-
-    @classmethod
-    def of(cls, program: Program) -> "Walk":
-        groups = grouped(program)
-        return cls(program, groups, Labels(program, groups))
 
     def _input_box(self, node: Node) -> Box:
         box = self.box_of[node] = Box(
@@ -141,14 +137,14 @@ class Walk:
     def _tangent_formula(self, group: Group) -> str:
         node, name = group.known or group.last, self.label(group.last)
         out = f"-{name}" if group.is_negated else name
-        source = spelling.tangent(node, lambda each: out if each is node else self.label(each)).partition(" = ")[2]
+        source = spelling.tangent(node, self.label, out)
         return source and f"t_{name} = {spelling.tidied(f'-({source})') if group.is_negated else source}"
 
     def _outcome(self, node: Node) -> str:
         return ", ".join(row[0] for row in shown("", node.value).by[NUMPY].rows)
 
     def _why_ours(self) -> str:
-        if not np.any(reverse.gradient(self.program, self.values[NUMPY])) and self._tested:
+        if self._tested and not any(np.any(self.adjoints[NUMPY].get(node, 0)) for node in self.program.params):
             return "On this branch your function returns a value that does not depend on the parameters."
         return (
             "This step is not in your code. Your function returns several numbers, and a gradient belongs to one, "
@@ -219,7 +215,9 @@ class Walk:
             f"d{self.label(z)} += {g}[:, None] * ({p} - {onehot})",
         ]
         logits, positions = arguments(node, {})
-        step.reads += [shown(p, fused.SOFTMAX.value(logits, 1)), shown(onehot, np.eye(logits.shape[1])[positions])]
+        rows = np.zeros(logits.shape)  # np.eye would take the square of the number of classes
+        rows[np.arange(len(rows)), positions] = 1
+        step.reads += [shown(p, fused.SOFTMAX.value(logits, 1)), shown(onehot, rows)]
 
     def _arrival(self, node: Node, has_arrived: bool, given: Values) -> Step:
         name = self.label(node)
