@@ -107,6 +107,14 @@ def test_unpacked_and_clashing_names():
     assert formulas(found) == ["x = v[0]", "y = v[1]", "dx_value = x - y", "loss = dx_value * y"]
 
 
+def test_a_name_that_clashes_with_a_tangents():
+    def loss(w):
+        t_w = 2 * w
+        return t_w * w
+
+    assert formulas(gp.explain(loss, 3.0, backends=[])) == ["t_w_value = 2 * w", "loss = t_w_value * w"]
+
+
 def test_outputs_with_a_constant_sum_are_weighted():
     found = gp.explain(lambda z: np.exp(z) / np.exp(z).sum(), np.arange(3.0), backends=[])
     assert "product = softmax * weights" in formulas(found)

@@ -23,8 +23,9 @@ class Labels:
         totals, counts = Counter([*wishes.values(), *set(given.values())]), Counter[str]()
 
         def unlike_a_slope(name: str) -> str:
-            """The page calls the slope of x dx, so the user's own dx has to give way."""
-            return f"{name}_value" if name.startswith("d") and name[1:] in totals else name
+            """The page calls the slope of x dx and its tangent t_x, so the user's own dx or t_x has to give way."""
+            clashes = any(name.startswith(prefix) and name[len(prefix) :] in totals for prefix in ("d", "t_"))
+            return f"{name}_value" if clashes else name
 
         by_origin: dict[tuple[str, int], str] = {}
         for node, name in given.items():
